@@ -1,0 +1,24 @@
+"""What code generation needs to know about a processor."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """A processor as LLVM names it. `features` is LLVM's list, such as "+avx2,+fma,-avx512f"."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    def _has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self._has("avx512f") else 32 if self._has("avx") else 16
+
+    @property
+    def has_fma(self) -> bool:
+        return self._has("fma") or self.triple.startswith(("aarch64", "arm64"))

@@ -1,0 +1,204 @@
+"""Builds SSA functions, sharing common subexpressions and hoisting loop invariants on the way."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lazyarr.ir.ssa import COMPARISONS, Block, Function, Operand, Value
+from lazyarr.ir.types import BOOL, BUFFER, F32, I64, VOID, Type
+
+Values = Sequence[Value]
+
+
+class Builder:
+    """A pure instruction goes to the outermost block that sees its operands, and only if it is not there yet."""
+
+    def __init__(self, lanes: int = 1, has_fma: bool = False) -> None:
+        self.lanes = lanes
+        self.has_fma = has_fma
+        self.body = Block(0)
+        self._block = self.body
+        self._floor = self.body  # Nothing is hoisted out of the arm of a branch.
+        self._known: dict[tuple[Any, ...], Value] = {}
+
+    def finish(self) -> Function:
+        return Function(self.body, self.lanes)
+
+    # Placing instructions
+
+    def pure(self, op: str, type: Type, args: tuple[Value, ...], attr: Any = None, varying: bool | None = None) -> Value:
+        key = (op, type, args, attr)
+        known = self._known.get(key)
+        if known is not None and known.block.open:
+            return known
+        block = self._floor
+        for arg in args:
+            if arg.block.depth > block.depth:
+                block = arg.block
+        value = self._known[key] = self._append(block, op, type, args, attr, varying)
+        return value
+
+    def ordered(
+        self, op: str, type: Type, args: tuple[Value, ...], attr: Any = None, varying: bool | None = None
+    ) -> Value:
+        """Add an instruction that stays where it is written."""
+        return self._append(self._block, op, type, args, attr, varying)
+
+    def _append(
+        self, block: Block, op: str, type: Type, args: tuple[Value, ...], attr: Any, varying: bool | None
+    ) -> Value:
+        if varying is None:
+            varying = any(arg.varying for arg in args)
+        value = Value(self, block, op, type, args, attr, varying and self.lanes > 1)
+        block.values.append(value)
+        return value
+
+    def parameter(self, type: Type) -> Value:
+        """Add a parameter to the function."""
+        return self._parameter(self.body, type, False)
+
+    def _parameter(self, block: Block, type: Type, varying: bool) -> Value:
+        block.params.append(Value(self, block, "param", type, (), None, varying))
+        return block.params[-1]
+
+    # Arithmetic
+
+    def const(self, number: Operand, type: Type) -> Value:
+        if isinstance(number, Value):
+            return number
+        if type.kind == "f":
+            number = struct.unpack("f", struct.pack("f", number))[0] if type is F32 else float(number)
+        else:
+            number = int(bool(number)) if type is BOOL else type.wrap(int(number))
+        key = ("const", type, repr(number))  # repr tells -0.0 from 0.0 and finds a NaN again
+        if key not in self._known:
+            self._known[key] = self._append(self.body, "const", type, (), number, False)
+        return self._known[key]
+
+    def _alike(self, operands: Sequence[Operand]) -> tuple[Value, ...]:
+        """Give the plain numbers among `operands` the type of the values among them."""
+        type = next(x.type for x in operands if isinstance(x, Value))
+        return tuple([self.const(x, type) for x in operands])
+
+    def apply(self, op: str, *operands: Operand) -> Value:
+        """Apply one of `ssa.PRIMITIVES`."""
+        args = self._alike(operands)
+        if args[0].type.kind in "iu" and op in ("add", "mul"):
+            for constant, other in (args, args[::-1]):
+                if constant.op == "const" and constant.attr == (op == "mul"):
+                    return other
+                if constant.op == "const" and constant.attr == 0:
+                    return constant
+        return self.pure(op, BOOL if op in COMPARISONS else args[0].type, args)
+
+    def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+        args = self._alike((chosen, otherwise))
+        return args[0] if args[0] is args[1] else self.pure("select", args[0].type, (condition, *args))
+
+    def mad(self, a: Operand, b: Operand, c: Operand) -> Value:
+        """a * b + c, rounded once where the target has FMA and twice elsewhere. Never for the user's own arithmetic."""
+        x, y, z = self._alike((a, b, c))
+        return self.apply("fma", x, y, z) if self.has_fma else x * y + z
+
+    def libm(self, name: str, *args: Value) -> Value:
+        """Call the C library's function for the operands' float type, lane by lane. `name` is that for doubles."""
+        return self.pure("libm", args[0].type, args, name)
+
+    # Lanes
+
+    def lane(self) -> Value:
+        """The number of each lane."""
+        return self.pure("lane", I64, (), varying=True) if self.lanes > 1 else self.const(0, I64)
+
+    def splat(self, value: Value) -> Value:
+        return value if value.varying or self.lanes == 1 else self.pure("splat", value.type, (value,), varying=True)
+
+    def any_lane(self, condition: Value) -> Value:
+        return self.pure("any_lane", BOOL, (condition,), varying=False) if condition.varying else condition
+
+    def reduce_lanes(self, state: Values, combine: Callable[[Values, Values], Values]) -> list[Value]:
+        """The group reduction at lane scope: combine the states of all lanes, in a fixed tree, to a uniform one."""
+        distance = self.lanes // 2
+        while distance:
+            state = [self.splat(x) for x in state]
+            state = combine(state, [self.pure("shift_lanes", x.type, (x,), distance) for x in state])
+            distance //= 2
+        return [self.pure("first_lane", x.type, (x,), varying=False) if x.varying else x for x in state]
+
+    def spill(self, value: Value) -> Value:
+        """A private buffer that holds each lane of `value`."""
+        return self.ordered("spill", BUFFER, (self.splat(value),), varying=False)
+
+    # Memory. Indices count elements of the type loaded or stored, and a BOOL takes a byte.
+
+    def load(self, type: Type, buffer: Value, index: Operand, *, mutable: bool = False) -> Value:
+        """Load an element, or gather by a varying index. Unless the memory is `mutable` the load may move up."""
+        return (self.ordered if mutable else self.pure)("load", type, (buffer, self.const(index, I64)))
+
+    def load_lanes(self, type: Type, buffer: Value, index: Value, step: Operand, *, mutable: bool = False) -> Value:
+        """Load the element at `index + lane * step` in each lane."""
+        args = (buffer, index, self.const(step, I64))
+        return (self.ordered if mutable else self.pure)("load_lanes", type, args, varying=True)
+
+    def advance(self, type: Type, buffer: Value, index: Operand) -> Value:
+        """The part of `buffer` that starts at `index`."""
+        return self.pure("advance", BUFFER, (buffer, self.const(index, I64)), type)
+
+    def store(self, buffer: Value, index: Operand, value: Value) -> None:
+        self.ordered("store", VOID, (buffer, self.const(index, I64), value))
+
+    def store_lanes(self, buffer: Value, index: Value, step: Operand, values: Values, stream: Value) -> None:
+        """Store `values` side by side at `index + lane * step`. With `stream` true they may bypass the cache."""
+        self.ordered("store_lanes", VOID, (buffer, index, self.const(step, I64), stream, *map(self.splat, values)))
+
+    def wait(self, counter: Value, number: Value) -> None:
+        """Wait until another task has signalled `number` on `counter`, and see what it stored before."""
+        self.ordered("wait", VOID, (counter, number))
+
+    def signal(self, counter: Value, number: Value) -> None:
+        self.ordered("signal", VOID, (counter, number))
+
+    # Control flow
+
+    def loop(
+        self, start: Operand, stop: Operand, step: Operand, state: Values, body: Callable[[Value, Values], Values]
+    ) -> list[Value]:
+        """Run `state = body(i, state)` over a range that is not empty. What is to vary must start out varying."""
+        bounds = tuple(self.const(x, I64) for x in (start, stop, step))
+        region = Block(self._block.depth + 1)
+        index = self._parameter(region, I64, False)
+        carried = [self._parameter(region, x.type, x.varying) for x in state]
+        self._fill(region, self._floor, lambda: body(index, carried))
+        return self._close("loop", (*bounds, *state), (region,), carried)
+
+    def branch(
+        self, condition: Value, then: Callable[[], Values], otherwise: Callable[[], Values] = tuple
+    ) -> list[Value]:
+        """Run one of two arms by a uniform condition. `then` is laid out as the unlikely one."""
+        regions = (Block(self._block.depth + 1), Block(self._block.depth + 1))
+        for region, arm in zip(regions, (then, otherwise)):
+            self._fill(region, region, arm)
+        like = [a if a.varying else b for a, b in zip(regions[0].results, regions[1].results, strict=True)]
+        return self._close("branch", (condition,), regions, like)
+
+    def rarely(self, condition: Value, rare: Callable[[], Values], usual: Values) -> list[Value]:
+        """`rare()` in the lanes where `condition` holds and `usual` in the others, skipping `rare` if there is none."""
+        return self.branch(
+            self.any_lane(condition),
+            lambda: [self.select(condition, a, b) for a, b in zip(rare(), usual, strict=True)],
+            lambda: usual,
+        )
+
+    def _fill(self, region: Block, floor: Block, build: Callable[[], Values]) -> None:
+        outer = self._block, self._floor
+        self._block, self._floor = region, floor
+        region.results = list(build())
+        region.open = False
+        self._block, self._floor = outer
+
+    def _close(self, op: str, args: tuple[Value, ...], regions: tuple[Block, ...], like: Values) -> list[Value]:
+        owner = self.ordered(op, VOID, args, varying=False)
+        owner.regions = regions
+        return [self.ordered("result", x.type, (owner,), k, x.varying) for k, x in enumerate(like)]

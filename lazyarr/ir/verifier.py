@@ -1,0 +1,79 @@
+"""Checks that an SSA function is well formed, so that a bug of ours is an exception and not a wrong number."""
+
+from collections.abc import Sequence
+
+from lazyarr.ir.ssa import COMPARISONS, PRIMITIVES, Block, Function, Value
+from lazyarr.ir.types import BOOL, BUFFER, I64, Type
+
+# The leading operands of these instructions have fixed types and are uniform.
+_UNIFORM_OPERANDS = {
+    "load": (BUFFER,),
+    "load_lanes": (BUFFER, I64, I64),
+    "advance": (BUFFER, I64),
+    "store": (BUFFER, I64),
+    "store_lanes": (BUFFER, I64, I64, BOOL),
+    "wait": (BUFFER, I64),
+    "signal": (BUFFER, I64),
+    "loop": (I64, I64, I64),
+    "branch": (BOOL,),
+}
+_UNCHECKED = {"const", "convert", "lane", "splat", "shift_lanes", "first_lane", "spill", "result"}
+
+
+class InvalidIR(Exception):
+    pass
+
+
+def verify(function: Function) -> Function:
+    _verify_block(function.body, set())
+    return function
+
+
+def _verify_block(block: Block, visible: set[Value]) -> None:
+    visible.update(block.params)
+    for value in block.values:
+        if not visible.issuperset(value.args):
+            raise InvalidIR(f"{value.op} uses a value that is not defined before it")
+        if not _well_typed(value):
+            operands = ", ".join(f"{'varying ' * x.varying}{x.type}" for x in value.args)
+            raise InvalidIR(f"{value.op}({operands}) -> {value.type} is ill-typed")
+        for region in value.regions:
+            _verify_block(region, visible)
+        visible.add(value)
+    if not visible.issuperset(block.results):
+        raise InvalidIR("a block yields a value that is not defined in it")
+    visible.difference_update(block.params, block.values)
+
+
+def _types(values: Sequence[Value]) -> tuple[Type, ...]:
+    return tuple(x.type for x in values)
+
+
+def _well_typed(value: Value) -> bool:
+    types = _types(value.args)
+    if primitive := PRIMITIVES.get(value.op):
+        result = BOOL if value.op in COMPARISONS else types[0]
+        return types == types[:1] * primitive.arity and types[0].kind in primitive.kinds and value.type is result
+    leading = _UNIFORM_OPERANDS.get(value.op, ())
+    if types[: len(leading)] != leading or any(x.varying for x in value.args[: len(leading)]):
+        return False
+    match value.op:
+        case "select":
+            return types == (BOOL, value.type, value.type)
+        case "bitcast":
+            return types[0].bits == value.type.bits
+        case "libm":
+            return value.type.kind == "f" and set(types) == {value.type}
+        case "any_lane":
+            return types == (BOOL,)
+        case "load":
+            return types[1:] == (I64,)
+        case "store":
+            return not value.args[2].varying
+        case "loop":
+            carried, results = value.regions[0].params[1:], value.regions[0].results
+            widened = any(new.varying and not old.varying for old, new in zip(carried, results))
+            return types[3:] == _types(carried) == _types(results) and not widened
+        case "branch":
+            return _types(value.regions[0].results) == _types(value.regions[1].results)
+    return bool(leading) or value.op in _UNCHECKED

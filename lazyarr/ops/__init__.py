@@ -1,0 +1,1 @@
+"""What each operation means, written once as an expansion into IR primitives."""

@@ -1,0 +1,1 @@
+"""Runs kernels on the CPU: memory, threads, machine code and its cache."""

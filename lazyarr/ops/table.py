@@ -1,85 +1,215 @@
-"""The table of elementwise operations."""
+"""The table of elementwise operations: for each, its expansion into IR primitives by kind of operand."""
 
 from __future__ import annotations
 
-import operator as op
+import operator
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lazyarr.ir import passes
 from lazyarr.ir.builder import Builder
 from lazyarr.ir.ssa import Value
-from lazyarr.ops import casts, half
+from lazyarr.ir.types import BOOL
+from lazyarr.ops import casts, complexes, elementary, floats, half, integers, powers
+from lazyarr.ops import complex_exponentials as exponentials
+from lazyarr.ops import complex_inverses as inverses
+from lazyarr.ops.casts import truth
 from lazyarr.ops.elements import COMPUTED, Complex, DType, Element, from_parts, parts
 
-
-def _p(name: str) -> Callable[..., Value]:
-    return lambda *args: args[0].builder.apply(name, *args)
-
-
-def _where(c: Value, x: Element, y: Element) -> Element:
-    return from_parts([c.builder.select(c, p, q) for p, q in zip(parts(x), parts(y))])
+Expansion: TypeAlias = Callable[..., Element]
+# The keys of a row list the kinds of first operand that an expansion is for, in the letters of `dtype.kind`.
+# A float16 takes the expansion under "f", and the result is rounded. One under "e" is for float16 and needs no rounding.
+Row: TypeAlias = dict[str, Expansion]
 
 
-def _e(name: str) -> Callable[..., Value]:
-    return lambda *args: args[0].builder.libm(name, *args)
+def _primitive(name: str) -> Expansion:
+    def expansion(*args: Value) -> Value:
+        return args[0].builder.apply(name, *args)
+
+    return expansion
 
 
-_ROWS: dict[str, dict[str, Callable[..., Any]]] = {
-    "add": {"b": op.or_, "iuf": op.add, "c": lambda z, w: Complex(z.real + w.real, z.imag + w.imag)},
-    "subtract": {"iuf": op.sub, "c": lambda z, w: Complex(z.real - w.real, z.imag - w.imag)},
-    "multiply": {"b": op.and_, "iuf": op.mul},
-    "divide": {"f": op.truediv},
-    "negative": {"iuf": op.neg},
-    "positive": {"iufc": lambda x: x},
-    "absolute": {"bu": lambda x: x, "if": abs},
-    "square": {"iuf": lambda x: x * x},
-    "reciprocal": {"f": lambda x: 1 / x},
-    **{n: {"f": _p(n)} for n in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")},
-    **{n: {"f": _e(n)} for n in ("exp", "log", "sin", "cos", "tanh")},
-    "maximum": {"biuf": lambda x, y: x.builder.select((x > y) | x.ne(x), x, y)},
-    "minimum": {"biuf": lambda x, y: x.builder.select((x < y) | x.ne(x), x, y)},
-    "less": {"biuf": op.lt},
-    "less_equal": {"biuf": op.le},
-    "greater": {"biuf": op.gt},
-    "greater_equal": {"biuf": op.ge},
-    "equal": {"biuf": Value.eq},
-    "not_equal": {"biuf": Value.ne},
-    "isnan": {"biuf": lambda x: x.ne(x)},
-    "bitwise_and": {"biu": op.and_},
-    "bitwise_or": {"biu": op.or_},
-    "bitwise_xor": {"biu": op.xor},
-    "invert": {"biu": op.invert},
-    "logical_and": {"biufc": lambda x, y: casts.truth(x) & casts.truth(y)},
-    "logical_or": {"biufc": lambda x, y: casts.truth(x) | casts.truth(y)},
-    "logical_not": {"biufc": lambda x: ~casts.truth(x)},
+def _same(x: Element) -> Element:
+    return x
+
+
+def _always(answer: bool) -> Expansion:
+    return lambda x: x.builder.const(answer, BOOL)
+
+
+def _swapped(expansion: Expansion) -> Expansion:
+    return lambda x, y: expansion(y, x)
+
+
+def _rounding(name: str) -> Row:
+    return {"biu": _same, "ef": _primitive(name)}
+
+
+def _comparison(real: Callable[[Any, Any], Any], complex: Expansion) -> Row:
+    return {"bef": real, "iu": integers.comparison(real), "c": complex}
+
+
+def _extreme(primitive: str, real: Expansion, complex: Expansion) -> Row:
+    # NumPy's float16 loops break the tie between 0.0 and -0.0 the other way.
+    boolean = operator.or_ if primitive == "max" else operator.and_
+    return {"b": boolean, "iu": _primitive(primitive), "e": _swapped(real), "f": real, "c": complex}
+
+
+def _where(condition: Value, x: Element, y: Element) -> Element:
+    return from_parts([condition.builder.select(condition, a, b) for a, b in zip(parts(x), parts(y))])
+
+
+def _constant_power(n: int) -> Row:
+    row: Row = {"f": partial(powers.real_constant_power, n=n), "c": partial(powers.complex_constant_power, n=n)}
+    return row | {"iu": partial(powers.multiply_out, n=n)} if n > 0 else row
+
+
+# These are named after their ufuncs.
+_UFUNC_ROWS: dict[str, Row] = {
+    # Arithmetic
+    "add": {"b": operator.or_, "iuf": operator.add, "c": complexes.add},
+    "subtract": {"iuf": operator.sub, "c": complexes.subtract},
+    "multiply": {"b": operator.and_, "iuf": operator.mul, "c": complexes.multiply},
+    "divide": {"f": operator.truediv, "c": complexes.divide},
+    "floor_divide": {"iu": integers.floor_divide, "f": floats.floor_divide},
+    "remainder": {"iu": integers.remainder, "f": floats.remainder},
+    "fmod": {"iu": integers.fmod, "ef": floats.fmod},
+    "reciprocal": {"iu": integers.reciprocal, "f": lambda x: 1 / x, "c": complexes.reciprocal},
+    "square": {"iuf": lambda x: x * x, "c": lambda z: complexes.multiply(z, z)},
+    "power": {"iu": powers.integer_power, "f": elementary.power, "c": powers.complex_power},
+    "float_power": {"f": elementary.power, "c": powers.complex_power},
+    "gcd": {"iu": integers.gcd},
+    "lcm": {"iu": integers.lcm},
+    # Signs
+    "positive": {"iuefc": _same},
+    "negative": {"iuef": operator.neg, "c": complexes.negative},
+    "conjugate": {"iuef": _same, "c": complexes.conjugate},
+    "absolute": {"bu": _same, "ief": operator.abs, "c": complexes.absolute},
+    "fabs": {"ef": operator.abs},
+    "sign": {"iu": integers.sign, "ef": floats.sign, "c": complexes.sign},
+    "signbit": {"ef": floats.signbit},
+    "copysign": {"ef": floats.copysign},
+    "heaviside": {"ef": floats.heaviside},
+    # Rounding and the floating-point format
+    "floor": _rounding("floor"),
+    "ceil": _rounding("ceil"),
+    "trunc": _rounding("trunc"),
+    "rint": {"ef": _primitive("rint"), "c": complexes.rint},
+    "ldexp": {"f": floats.ldexp},
+    "nextafter": {"e": floats.half_nextafter, "f": floats.nextafter},
+    "spacing": {"e": floats.half_spacing, "f": floats.spacing},
+    "isnan": {"biu": _always(False), "ef": floats.isnan, "c": complexes.isnan},
+    "isinf": {"biu": _always(False), "ef": floats.isinf, "c": complexes.isinf},
+    "isfinite": {"biu": _always(True), "ef": floats.isfinite, "c": complexes.isfinite},
+    # Order
+    "equal": _comparison(Value.eq, complexes.equal),
+    "not_equal": _comparison(Value.ne, lambda z, w: ~complexes.equal(z, w)),
+    "less": _comparison(operator.lt, complexes.less),
+    "less_equal": _comparison(operator.le, complexes.less_equal),
+    "greater": _comparison(operator.gt, _swapped(complexes.less)),
+    "greater_equal": _comparison(operator.ge, _swapped(complexes.less_equal)),
+    "maximum": _extreme("max", floats.maximum, complexes.maximum),
+    "minimum": _extreme("min", floats.minimum, complexes.minimum),
+    "fmax": _extreme("max", floats.fmax, complexes.fmax),
+    "fmin": _extreme("min", floats.fmin, complexes.fmin),
+    # Logic and bits
+    "logical_and": {"biufc": lambda x, y: truth(x) & truth(y)},
+    "logical_or": {"biufc": lambda x, y: truth(x) | truth(y)},
+    "logical_xor": {"biufc": lambda x, y: truth(x) ^ truth(y)},
+    "logical_not": {"biufc": lambda x: ~truth(x)},
+    "bitwise_and": {"biu": operator.and_},
+    "bitwise_or": {"biu": operator.or_},
+    "bitwise_xor": {"biu": operator.xor},
+    "invert": {"biu": operator.invert},
+    "left_shift": {"iu": integers.left_shift},
+    "right_shift": {"iu": integers.right_shift},
+    "bitwise_count": {"iu": integers.bitwise_count},
+    # Roots, exponentials and logarithms
+    "sqrt": {"f": _primitive("sqrt"), "c": inverses.sqrt},
+    "cbrt": {"f": elementary.cbrt},
+    "hypot": {"f": elementary.hypot},
+    "exp": {"f": elementary.exp, "c": exponentials.exp},
+    "exp2": {"f": elementary.exp2, "c": exponentials.exp2},
+    "expm1": {"f": elementary.expm1, "c": exponentials.expm1},
+    "log": {"f": elementary.log, "c": inverses.log},
+    "log2": {"f": elementary.log2, "c": inverses.log2},
+    "log10": {"f": elementary.log10, "c": inverses.log10},
+    "log1p": {"f": elementary.log1p, "c": inverses.log1p},
+    "logaddexp": {"f": floats.logaddexp},
+    "logaddexp2": {"f": floats.logaddexp2},
+    # Circular and hyperbolic functions
+    "sin": {"f": elementary.sin, "c": exponentials.mirrored(exponentials.sinh)},
+    "cos": {"f": elementary.cos, "c": exponentials.cos},
+    "tan": {"f": elementary.tan, "c": exponentials.mirrored(exponentials.tanh)},
+    "sinh": {"f": elementary.sinh, "c": exponentials.sinh},
+    "cosh": {"f": elementary.cosh, "c": exponentials.cosh},
+    "tanh": {"f": elementary.tanh, "c": exponentials.tanh},
+    "arcsin": {"f": elementary.arcsin, "c": inverses.arcsin},
+    "arccos": {"f": elementary.arccos, "c": inverses.arccos},
+    "arctan": {"f": elementary.arctan, "c": exponentials.mirrored(inverses.arctanh)},
+    "arctan2": {"f": elementary.arctan2},
+    "arcsinh": {"f": elementary.arcsinh, "c": exponentials.mirrored(inverses.arcsin)},
+    "arccosh": {"f": elementary.arccosh, "c": inverses.arccosh},
+    "arctanh": {"f": elementary.arctanh, "c": inverses.arctanh},
+    "deg2rad": {"f": floats.radians},
+    "radians": {"f": floats.radians},
+    "rad2deg": {"f": floats.degrees},
+    "degrees": {"f": floats.degrees},
+}
+
+# "cast" alone has no row, because it depends on the dtype of its result.
+_ROWS: dict[str, Row] = {
+    **_UFUNC_ROWS,
+    "fraction": {"ef": floats.fraction},
+    "mantissa": {"ef": floats.mantissa},
+    "exponent": {"ef": floats.exponent},
     "where": {"b": _where},
-    "real": {"c": lambda z: z.real},
-    "imag": {"c": lambda z: z.imag},
-    "complex": {"f": Complex},
+    "clip": {"b": lambda x, low, high: (x | low) & high, "iu": integers.clip, "ef": floats.clip, "c": complexes.clip},
+    "real": {"biuef": _same, "c": lambda z: z.real},
+    "imag": {"biuef": lambda x: x.builder.const(0, x.type), "c": lambda z: z.imag},
+    "complex": {"ef": Complex},
+    **{f"power{n}": _constant_power(n) for n in (-4, -3, -2, 3, 4, 5, 6, 7, 8)},
 }
+
+# The operation that gives each output of a ufunc.
 UFUNCS: dict[np.ufunc, tuple[str, ...]] = {
-    u: (n,) for n in _ROWS if isinstance(u := getattr(np, n, None) if n != "complex" else None, np.ufunc)
+    **{getattr(np, name): (name,) for name in _UFUNC_ROWS},
+    np.divmod: ("floor_divide", "remainder"),
+    np.modf: ("fraction", "trunc"),
+    np.frexp: ("mantissa", "exponent"),
 }
+
+
+def _find(name: str, kind: str) -> Expansion | None:
+    return next((expansion for kinds, expansion in _ROWS.get(name, {}).items() if kind in kinds), None)
 
 
 def supports(name: str, inputs: tuple[DType, ...]) -> bool:
-    return all(x in COMPUTED for x in inputs) and (name == "cast" or inputs[0].kind in "".join(_ROWS.get(name, ())))
+    """Whether `expand` knows the operation for a loop with these operands."""
+    return all(dtype in COMPUTED for dtype in inputs) and (name == "cast" or _find(name, inputs[0].kind) is not None)
 
 
 def expand(name: str, inputs: tuple[DType, ...], output: DType, args: Sequence[Element]) -> Element:
+    """Build the operation on `args`, which have the dtypes `inputs` already."""
     if name == "cast":
         return casts.cast(args[0], inputs[0], output)
-    result: Element = next(f for kinds, f in _ROWS[name].items() if inputs[0].kind in kinds)(*args)
-    return half.nearest(parts(result)[0]) if output.char == "e" else result
+    is_half = inputs[0].char == "e"
+    if is_half and (exact := _find(name, "e")):
+        return exact(*args)
+    expansion = _find(name, inputs[0].kind)
+    if expansion is None:
+        raise NotImplementedError(f"no expansion of {name} for {inputs[0]}")
+    result = expansion(*args)
+    return half.nearest(parts(result)[0]) if is_half and output.char == "e" else result
 
 
 @cache
 def cost(name: str, inputs: tuple[DType, ...], output: DType) -> int:
-    b = Builder(has_fma=True)
-    args = [from_parts([b.parameter(COMPUTED[x]) for _ in range(1 + (x.kind == "c"))]) for x in inputs]
-    expand(name, inputs, output, args)
-    return passes.cost(b.body)
+    """The time of the usual path, in vector additions. It is the same for every target, and so are the plans."""
+    builder = Builder(has_fma=True)
+    args = [from_parts([builder.parameter(COMPUTED[x]) for _ in range(2 if x.kind == "c" else 1)]) for x in inputs]
+    builder.body.results = list(parts(expand(name, inputs, output, args)))
+    return passes.cost(passes.remove_dead_code(builder.finish()).body)

@@ -70,6 +70,7 @@ FITS = {
     "LOG": Fit(f"{LOG} = 2 s + s z P(z)", log_ratio, lambda z: 2, lambda z: z, LOG_SQUARES, {"F32": 3, "F64": 7}),
     "SIN": odd_fit("sin", mp.sin, ANGLE_REACH, F32=3, F64=6),
     "COS": even_fit("cos(r) = 1 + z P(z)", mp.cos, ANGLE_REACH, F32=4, F64=6),
+    "COS_WITHOUT_FMA": even_fit("One more term makes room for the extra roundings.", mp.cos, ANGLE_REACH, F32=4, F64=7),
     "COT": even_fit("r cot(r) = 1 + z P(z)", lambda r: r * mp.cot(r), ANGLE_REACH, F32=4, F64=9),
     "ARCSIN": odd_fit("arcsin", mp.asin, mpf(0.5), F32=5, F64=12),
     "ARCTAN": odd_fit("arctan", mp.atan, mpf(1), F32=8, F64=19),

@@ -35,12 +35,23 @@ def bits_of(x: Value) -> Value:
 
 
 def from_bits(bits: Value) -> Value:
-    return bits.bitcast(F32 if bits.type.bits == 32 else F64)
+    return bits.bitcast(_float_type(bits))
+
+
+def _float_type(bits: Value) -> Type:
+    return F32 if bits.type.bits == 32 else F64
 
 
 def power_of_two(biased: Value) -> Value:
     """The float whose exponent field is the low bits of `biased`."""
-    return from_bits(biased << FRACTION_BITS[F32 if biased.type.bits == 32 else F64])
+    return from_bits(biased << FRACTION_BITS[_float_type(biased)])
+
+
+def inverse_power_of_two(bits: Value) -> Value:
+    """2**-e for the positive float with these bits and the exponent e, which is below the bias."""
+    type = _float_type(bits)
+    width = FRACTION_BITS[type]
+    return from_bits(((2 * BIAS[type]) << width) - (bits & (-1 << width)))
 
 
 def top_bit(x: Value) -> Value:
@@ -50,7 +61,7 @@ def top_bit(x: Value) -> Value:
 
 def flip_sign(x: Value, by: Value) -> Value:
     """-x where the top bit of `by` is set, and x elsewhere. For x >= 0 this is a cheaper `copysign`."""
-    return from_bits(bits_of(x) ^ (bits_of(by) & 1 << x.type.bits - 1))
+    return from_bits(bits_of(x) ^ (bits_of(by) & (1 << (x.type.bits - 1))))
 
 
 def at_most(x: Value, limit: float) -> Value:

@@ -6,7 +6,16 @@ import math
 
 from lazyarr.ir.ssa import Value
 from lazyarr.ops.elementary import coefficients
-from lazyarr.ops.elementary.bits import BIAS, FRACTION_BITS, SMALLEST_NORMAL, bits_of, flip_sign, from_bits
+from lazyarr.ops.elementary.bits import (
+    BIAS,
+    FRACTION_BITS,
+    SMALLEST_NORMAL,
+    bits_of,
+    clamp,
+    flip_sign,
+    from_bits,
+    inverse_power_of_two,
+)
 from lazyarr.ops.elementary.exponential import LN2, LOG2_E
 from lazyarr.ops.elementary.polynomial import horner
 
@@ -53,8 +62,10 @@ def _small_log1p(f: Value) -> Value:
 
 def decompose(x: Value) -> tuple[Value, Value]:
     """(k, f) with x = 2**k (1 + f) exactly. Where log(x) is infinite or NaN, so is k, and f is finite."""
-    normal = (x >= SMALLEST_NORMAL[x.type]) & (x < math.inf)
-    k, f = x.builder.rarely(~normal, lambda: _decompose_any(x), _decompose_normal(x))
+    builder = x.builder
+    unusual = x.ne(clamp(x, SMALLEST_NORMAL[x.type], 2.0 ** BIAS[x.type]))
+    # The two arms agree in the usual lanes, so no mask has to be kept for blending them.
+    k, f = builder.branch(builder.any_lane(unusual), lambda: _decompose_any(x), lambda: _decompose_normal(x))
     return k, f
 
 
@@ -62,11 +73,10 @@ def decompose_one_plus(x: Value) -> tuple[Value, Value]:
     """`decompose(1 + x)`, with what that sum loses put back into f."""
     total = x + 1.0
     k, f = _decompose_normal(total)
-    one = bits_of(x.builder.const(1.0, x.type))
-    inverse_power = from_bits(one + one - (_shifted(total) & -1 << FRACTION_BITS[x.type]))
+    inverse_power = inverse_power_of_two(_shifted(total))
     f = x.builder.mad(x - (total - 1.0), inverse_power, f)
-    has_inverse = (total > 0.0) & (total < 1 / SMALLEST_NORMAL[x.type])
-    k, f = x.builder.rarely(~has_inverse, lambda: _with_limits(total, *_decompose_normal(total)), (k, f))
+    no_inverse = total.ne(clamp(total, SMALLEST_NORMAL[x.type], 1 / SMALLEST_NORMAL[x.type]))
+    k, f = x.builder.rarely(no_inverse, lambda: _with_limits(total, *_decompose_normal(total)), (k, f))
     return k, f
 
 
@@ -77,14 +87,14 @@ def _shifted(x: Value) -> Value:
 
 def _root_half_bits(x: Value) -> int:
     width = FRACTION_BITS[x.type]
-    return (BIAS[x.type] - 1 << width) + int((math.sqrt(2) - 1) * 2**width)
+    return ((BIAS[x.type] - 1) << width) + int((math.sqrt(2) - 1) * 2**width)
 
 
 def _decompose_normal(x: Value) -> tuple[Value, Value]:
     width, bias, shifted = FRACTION_BITS[x.type], BIAS[x.type], _shifted(x)
     # Written into the low bits of 2**width, the exponent field counts in ones.
-    k = from_bits(shifted >> width | bias + width << width) - (2.0**width + bias)
-    return k, from_bits((shifted & (1 << width) - 1) + _root_half_bits(x)) - 1.0
+    k = from_bits((shifted >> width) | ((bias + width) << width)) - (2.0**width + bias)
+    return k, from_bits((shifted & ((1 << width) - 1)) + _root_half_bits(x)) - 1.0
 
 
 def _decompose_any(x: Value) -> tuple[Value, Value]:

@@ -14,6 +14,7 @@ from lazyarr.ops.elementary.bits import (
     clamp,
     flip_sign,
     from_bits,
+    inverse_power_of_two,
     nearest_integer,
     power_of_two,
 )
@@ -31,7 +32,7 @@ def cbrt(x: Value) -> Value:
     cube = (f + 1.0) * _small_power(2.0, rest)
     guess = horner(f, coefficients.CBRT) * _small_power(CBRT2, rest)
     # Cut to half its bits, the guess has an exact square. The residual is then so good that exact roots come out.
-    guess = from_bits(bits_of(guess) & -1 << FRACTION_BITS[x.type] // 2 + 1)
+    guess = from_bits(bits_of(guess) & (-1 << (FRACTION_BITS[x.type] // 2 + 1)))
     residual = builder.mad(guess * guess, -guess, cube)
     # One step of Halley's method triples the correct bits.
     root = builder.mad(guess, residual / builder.mad(residual, -2.0, cube * 3.0), guess)
@@ -48,8 +49,8 @@ def hypot(x: Value, y: Value) -> Value:
     builder, width, tiny = x.builder, FRACTION_BITS[x.type], SMALLEST_NORMAL[x.type]
     x, y = abs(x), abs(y)
     # In units of the larger side's power of two, no square overflows and none that matters underflows.
-    unit = bits_of(clamp(builder.apply("max", x, y), tiny, 1 / tiny)) & -1 << width
-    inverse = from_bits(builder.const(2 * BIAS[x.type] << width, unit.type) - unit)
+    larger = bits_of(clamp(builder.apply("max", x, y), tiny, 1 / tiny))
+    inverse = inverse_power_of_two(larger)
     a, b = x * inverse, y * inverse
-    length = builder.apply("sqrt", builder.mad(a, a, b * b)) * from_bits(unit)
+    length = builder.apply("sqrt", builder.mad(a, a, b * b)) * from_bits(larger & (-1 << width))
     return builder.select(x.eq(math.inf) | y.eq(math.inf), math.inf, length)  # even if the other side is NaN

@@ -11,7 +11,8 @@ from lazyarr.ops.elementary.bits import flip_sign, nearest_integer, top_bit
 from lazyarr.ops.elementary.polynomial import horner
 
 # By type and FMA: up to here the pieces of pi/2 give r in full, even for the floats closest to a multiple of pi/2.
-# Larger angles need hundreds of bits of pi and go to the C library.
+# Larger angles need hundreds of bits of pi and go to the C library, flaws included: glibc, and so NumPy, is
+# 7 ULP off for cos(563416747700.2246).
 MAX_REDUCED = {(F32, False): 2.0**17, (F32, True): 2.0**17, (F64, False): 1.5 * 2.0**20, (F64, True): 2.0**32}
 
 
@@ -31,7 +32,7 @@ def tan(x: Value) -> Value:
     quadrant, r = _reduce(x)
     z = r * r
     r_cot = builder.mad(z, horner(z, coefficients.COT), 1.0)
-    odd = top_bit(quadrant << x.type.bits - 1)
+    odd = top_bit(quadrant << (x.type.bits - 1))
     return _unless_huge("tan", x, builder.select(odd, r_cot, r) / builder.select(odd, -r, r_cot))
 
 
@@ -44,9 +45,9 @@ def _sine(quadrant: Value, r: Value) -> Value:
     builder, z = r.builder, r * r
     cube = builder.mad(r, z, 0.0)  # Adding 0 makes the cube of -0 positive, so that the sum below stays -0.
     sine = builder.mad(cube, horner(z, coefficients.SIN), r)
-    cosine = builder.mad(z, horner(z, coefficients.COS), 1.0)
-    odd = top_bit(quadrant << r.type.bits - 1)
-    return flip_sign(builder.select(odd, cosine, sine), quadrant << r.type.bits - 2)
+    cosine = builder.mad(z, horner(z, coefficients.COS if builder.has_fma else coefficients.COS_WITHOUT_FMA), 1.0)
+    odd = top_bit(quadrant << (r.type.bits - 1))
+    return flip_sign(builder.select(odd, cosine, sine), quadrant << (r.type.bits - 2))
 
 
 def _reduce(x: Value) -> tuple[Value, Value]:

@@ -71,7 +71,9 @@ class Compiled:
         return verify(remove_dead_code(builder.finish()))
 
     def __call__(self, *arrays):
-        arrays = np.broadcast_arrays(*[np.array(x, dtype, ndmin=1) for x, dtype in zip(arrays, self.inputs, strict=True)])
+        arrays = np.broadcast_arrays(
+            *[np.array(x, dtype, ndmin=1) for x, dtype in zip(arrays, self.inputs, strict=True)]
+        )
         length = len(arrays[0])
         padded = (length // self.lanes + 1) * self.lanes  # The loop takes whole vectors, and at least one.
         inputs = [np.resize(x, padded) for x in arrays]

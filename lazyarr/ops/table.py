@@ -21,7 +21,7 @@ from lazyarr.ops.elements import COMPUTED, Complex, DType, Element, from_parts, 
 
 Expansion: TypeAlias = Callable[..., Element]
 # The keys of a row list the kinds of first operand that an expansion is for, in the letters of `dtype.kind`.
-# A float16 takes the expansion under "f", and the result is rounded. One under "e" is for float16 and needs no rounding.
+# A float16 takes the expansion under "e" and its result as it is, or else that under "f" and its result rounded.
 Row: TypeAlias = dict[str, Expansion]
 
 

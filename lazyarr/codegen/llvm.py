@@ -248,7 +248,7 @@ class _Emitter:
 
     def spill(self, type: Type, parts: Sequence[str]) -> str:
         array = self.fresh()
-        self.stack.append(f"{array} = alloca {_scalar(_stored(type))}, i32 {self.function.lanes}, align 64")
+        self.stack.append(f"{array} = alloca {_scalar(_stored(type))}, i32 {max(self.function.lanes, 2)}, align 64")
         for number, part in enumerate(parts):
             self.write(type, self.address(type, array, str(number * self.width)), part, self.width)
         return array
@@ -341,7 +341,9 @@ class _Emitter:
             return
         low_bits = self.let(f"and i64 {self.let(f'ptrtoint ptr {first} to i64')}, {size - 1}")
         streams = self.let(f"select i1 {self.scalars[stream]}, i1 {self.let(f'icmp eq i64 {low_bits}, 0')}, i1 false")
-        self.fork(streams, "", [lambda: write_all(f"align {size}, !nontemporal !{{i32 1}}"), lambda: write_all("align 1")])
+        self.fork(
+            streams, "", [lambda: write_all(f"align {size}, !nontemporal !{{i32 1}}"), lambda: write_all("align 1")]
+        )
 
     def interleave(self, type: Type, fields: Sequence[str]) -> list[str]:
         """The vectors that hold lane 0 of every field, then lane 1 of every field, and so on."""

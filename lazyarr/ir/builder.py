@@ -28,7 +28,9 @@ class Builder:
 
     # Placing instructions
 
-    def pure(self, op: str, type: Type, args: tuple[Value, ...], attr: Any = None, varying: bool | None = None) -> Value:
+    def pure(
+        self, op: str, type: Type, args: tuple[Value, ...], attr: Any = None, varying: bool | None = None
+    ) -> Value:
         key = (op, type, args, attr)
         known = self._known.get(key)
         if known is not None and known.block.open:
@@ -43,7 +45,8 @@ class Builder:
     def ordered(
         self, op: str, type: Type, args: tuple[Value, ...], attr: Any = None, varying: bool | None = None
     ) -> Value:
-        """Add an instruction that stays where it is written."""
+        """Add an instruction that stays where it is written, and so does every loop or branch around it."""
+        self._block.pinned = True
         return self._append(self._block, op, type, args, attr, varying)
 
     def _append(
@@ -128,7 +131,7 @@ class Builder:
         return [self.pure("first_lane", x.type, (x,), varying=False) if x.varying else x for x in state]
 
     def spill(self, value: Value) -> Value:
-        """A private buffer that holds each lane of `value`."""
+        """A private buffer that holds each lane of `value`, and has room for at least two elements."""
         return self.ordered("spill", BUFFER, (self.splat(value),), varying=False)
 
     # Memory. Indices count elements of the type loaded or stored, and a BOOL takes a byte.
@@ -199,6 +202,16 @@ class Builder:
         self._block, self._floor = outer
 
     def _close(self, op: str, args: tuple[Value, ...], regions: tuple[Block, ...], like: Values) -> list[Value]:
-        owner = self.ordered(op, VOID, args, varying=False)
+        block = self._block
+        if any(region.pinned for region in regions):
+            block.pinned = True
+        else:
+            used = [x for region in regions for value in region.walk() for x in value.args]
+            used += [
+                x for region in regions for value in region.walk() for inner in value.regions for x in inner.results
+            ]
+            used += [*args, *(x for region in regions for x in region.results)]
+            block = max((self._floor, *(x.block for x in used if x.block.open)), key=lambda x: x.depth)
+        owner = self._append(block, op, VOID, args, None, False)
         owner.regions = regions
-        return [self.ordered("result", x.type, (owner,), k, x.varying) for k, x in enumerate(like)]
+        return [self._append(block, "result", x.type, (owner,), k, x.varying) for k, x in enumerate(like)]

@@ -8,7 +8,6 @@ noted at `div` and `rem`, and access to memory out of bounds.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lazyarr.ir.types import Type
@@ -161,15 +160,16 @@ class Value:
         return self if type is self.type else self.builder.pure("bitcast", type, (self,))
 
 
-@dataclass(eq=False, slots=True)
 class Block:
     """A sequence of instructions. It receives `params` from the instruction that owns it and returns `results`."""
 
-    depth: int
-    params: list[Value] = field(default_factory=list)
-    values: list[Value] = field(default_factory=list)
-    results: list[Value] = field(default_factory=list)
-    open: bool = True
+    def __init__(self, depth: int) -> None:
+        self.depth = depth
+        self.params: list[Value] = []
+        self.values: list[Value] = []
+        self.results: list[Value] = []
+        self.open = True  # It is still being built.
+        self.pinned = False  # It has effects, or reads memory that changes.
 
     def walk(self) -> Iterator[Value]:
         """All instructions, those of nested blocks included, in the order of the text."""

@@ -1,0 +1,107 @@
+"""Bands of loops and the transformations on them: collapse, interchange, unroll and tile.
+
+Each keeps the values as they are. Which to apply is for a schedule to say.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from lazyarr.ir.kernel import Access, Output, Phase, Term
+
+
+class Loop(NamedTuple):
+    """A member of a band. Each task takes one tile of it, and the last tile also takes the remainder."""
+
+    extent: int
+    role: str
+    tile: int
+    period: int = 1  # Task t has tile number t // period % tiles.
+
+    @property
+    def tiles(self) -> int:
+        return self.extent // self.tile
+
+    @property
+    def largest_tile(self) -> int:
+        return self.tile + self.extent % self.tile
+
+
+class Band(NamedTuple):
+    """A phase under transformation. Its own `extents` and `roles` follow `loops`."""
+
+    loops: tuple[Loop, ...]
+    phase: Phase
+
+    @property
+    def tasks(self) -> int:
+        return math.prod(loop.tiles for loop in self.loops)
+
+    def with_role(self, role: str) -> list[int]:
+        return [d for d, loop in enumerate(self.loops) if loop.role == role]
+
+
+def band_of(phase: Phase) -> Band:
+    return Band(tuple(Loop(n, role, n) for n, role in zip(phase.extents, phase.roles)), phase)
+
+
+def _rebuild(loops: Sequence[Loop], phase: Phase, strides: Callable[[tuple[int, ...]], Sequence[int]]) -> Band:
+    phase = phase.map_accesses(lambda access: access._replace(strides=tuple(strides(access.strides))))
+    extents, roles = tuple(x.extent for x in loops), "".join(x.role for x in loops)
+    return Band(tuple(loops), phase._replace(extents=extents, roles=roles))
+
+
+def interchange(band: Band, order: Sequence[int]) -> Band:
+    """Keep the loops in `order`. Any that is left out must have one iteration."""
+    if list(order) == list(range(len(band.loops))):
+        return band
+    return _rebuild([band.loops[d] for d in order], band.phase, lambda strides: [strides[d] for d in order])
+
+
+def collapse(band: Band) -> Band:
+    """Drop loops of one iteration, and merge neighbours that every access walks as one."""
+    band = interchange(band, [d for d, loop in enumerate(band.loops) if loop.extent > 1])
+    accesses = band.phase.accesses()
+    loops: list[Loop] = []
+    kept: list[int] = []
+    for d, inner in enumerate(band.loops):
+        mergeable = d and loops[-1].role == inner.role and inner.tiles == 1
+        if mergeable and all(x.strides[d - 1] == x.strides[d] * inner.extent for x in accesses):
+            outer = loops[-1]
+            loops[-1] = outer._replace(extent=outer.extent * inner.extent, tile=outer.tile * inner.extent)
+            kept[-1] = d
+        else:
+            loops.append(inner)
+            kept.append(d)
+    return band if len(loops) == len(band.loops) else _rebuild(loops, band.phase, lambda s: [s[d] for d in kept])
+
+
+def unroll(band: Band, loop: int) -> Band:
+    """Replace an untiled parallel loop by copies of the body, which share the terms that do not depend on it."""
+    numbers: dict[Term, int] = {}
+    copies: list[list[Output]] = []
+    for step in range(band.loops[loop].extent):
+
+        def moved(access: Access, step: int = step) -> Access:
+            return access._replace(offset=access.offset + step * access.strides[loop])
+
+        copy = band.phase.map_accesses(moved)
+        renumbered: list[int] = []
+        for term in copy.terms:
+            term = term._replace(args=tuple(renumbered[x] for x in term.args))
+            renumbered.append(numbers.setdefault(term, len(numbers)))
+        copies.append([x._replace(args=tuple(renumbered[a] for a in x.args)) for x in copy.outputs])
+    phase = band.phase._replace(terms=tuple(numbers), outputs=tuple(x for same in zip(*copies) for x in same))
+    return interchange(Band(band.loops, phase), [d for d in range(len(band.loops)) if d != loop])
+
+
+def tile(band: Band, sizes: dict[int, int]) -> Band:
+    """Cut loops into tiles of `sizes`. Tasks count through the tiles with the innermost loop fastest."""
+    loops, period = [], 1
+    for d, loop in reversed(list(enumerate(band.loops))):
+        size = min(sizes.get(d, loop.tile), loop.extent)
+        loops.append(loop._replace(tile=size if 2 * size <= loop.extent else loop.extent, period=period))
+        period *= loops[-1].tiles
+    return Band(tuple(loops[::-1]), band.phase)

@@ -1,0 +1,240 @@
+"""The SSA side of one task: its tile, its operands, and the value of each term at a point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from lazyarr.codegen.signature import EXTENT, LOOP_FIELDS, PERIOD, TILE_SIZE, TILES, Pattern, Signature, TermCode
+from lazyarr.ir.builder import Builder, Values
+from lazyarr.ir.ssa import Operand, Value
+from lazyarr.ir.types import BOOL, BUFFER, I64, U8, U64, Type
+from lazyarr.ops import half, table
+from lazyarr.ops.elements import COMPUTED, STORED, DType, Element, from_parts, parts
+from lazyarr.ops.reducers import reducer
+
+WORD_BYTES = 16
+
+
+class Point(NamedTuple):
+    """The index on each loop entered so far.
+
+    A vector never runs past the end of a row. The last one steps back instead, and its first
+    `done` lanes then repeat elements that were handled already.
+    """
+
+    indices: dict[int, Value]
+    done: Value | None = None
+
+    def at(self, loop: int, index: Value) -> Point:
+        return Point(self.indices | {loop: index}, self.done)
+
+
+Body = Callable[[Point, Values], Values]
+
+
+class Frame:
+    """A function of (table, arguments, task number, scratch space)."""
+
+    def __init__(self, signature: Signature, has_fma: bool) -> None:
+        self.signature = signature
+        self.builder = builder = Builder(signature.lanes, has_fma)
+        self.table, self.words, self.task, self.scratch = (builder.parameter(x) for x in (BUFFER, BUFFER, I64, BUFFER))
+        self.tiles, self.coordinates, self.starts, self.stops = (list[Value]() for _ in range(4))
+        for loop in range(len(signature.roles)):
+            extent, size, tiles, period = (
+                self.number(loop * len(LOOP_FIELDS) + field) for field in (EXTENT, TILE_SIZE, TILES, PERIOD)
+            )
+            coordinate = builder.apply("rem", self.task.to(U64) / period.to(U64), tiles.to(U64)).to(I64)
+            self.tiles.append(tiles)
+            self.coordinates.append(coordinate)
+            self.starts.append(coordinate * size)
+            self.stops.append(builder.select((coordinate + 1).eq(tiles), extent, coordinate * size + size))
+
+    def number(self, at: int) -> Value:
+        return self.builder.load(I64, self.table, at)
+
+    # Loops
+
+    def loops(self, loops: Sequence[int], point: Point, state: Values, body: Body) -> Values:
+        """Run `body` over this task's tile of `loops`, outermost first."""
+        if not loops:
+            return body(point, state)
+        loop = loops[0]
+
+        def inner(index: Value, state: Values) -> Values:
+            return self.loops(loops[1:], self.enter(point, loop, index), state, body)
+
+        return self.builder.loop(self.starts[loop], self.stops[loop], self.step(loop), state, inner)
+
+    def step(self, loop: int) -> int:
+        return self.signature.lanes if loop == self.signature.vector else 1
+
+    def enter(self, point: Point, loop: int, index: Value) -> Point:
+        if loop != self.signature.vector:
+            return point.at(loop, index)
+        start = self.builder.apply("min", index, self.stops[loop] - self.signature.lanes)
+        return Point(point.indices | {loop: start}, index - start)
+
+    def unless_done(self, point: Point, new: Values, old: Callable[[], Values]) -> Values:
+        """`new`, but for the lanes that were handled already."""
+        builder, done = self.builder, point.done
+        if done is None:
+            return new
+
+        def blend() -> Values:
+            fresh = builder.lane() >= done
+            return [builder.select(fresh, a, b) for a, b in zip(new, old())]
+
+        return builder.branch(done > 0, blend, lambda: new)
+
+    # Memory
+
+    def buffer(self, pattern: Pattern) -> Value:
+        if pattern.local:
+            return self.builder.advance(U8, self.scratch, self.number(pattern.at))
+        return self.builder.load(BUFFER, self.words, self.number(pattern.at) * (WORD_BYTES // 8))
+
+    def stride(self, pattern: Pattern, loop: int) -> Value:
+        known = pattern.strides[loop]
+        return self.number(pattern.at + 2 + loop) if known is None else self.builder.const(known, I64)
+
+    def lane_step(self, pattern: Pattern, point: Point) -> Value | None:
+        vector = self.signature.vector
+        if vector not in point.indices or pattern.strides[vector] == 0:
+            return None
+        return self.stride(pattern, vector)
+
+    def position(self, pattern: Pattern, point: Point) -> tuple[Value, Value]:
+        """Of the first lane, as a sum of two: what the innermost index adds, and the rest, which can be hoisted."""
+        outer, inner = self.number(pattern.at + 1), self.builder.const(0, I64)
+        for loop, index in point.indices.items():
+            if loop < len(pattern.strides) and pattern.strides[loop] != 0:
+                stride = self.stride(pattern, loop)
+                if pattern.local and loop < len(self.starts):
+                    outer = outer - self.starts[loop] * stride
+                outer, inner = outer + inner, index * stride
+        return outer, inner
+
+    def address(self, pattern: Pattern, point: Point) -> tuple[Value, Value]:
+        """A buffer and an element's index in it."""
+        outer, inner = self.position(pattern, point)
+        width = width_of(pattern.dtype)
+        return self.builder.advance(STORED[pattern.dtype], self.buffer(pattern), outer * width), inner
+
+    def load(self, pattern: Pattern, point: Point, mutable: bool = False) -> Element:
+        return decode(pattern.dtype, self.load_bits(pattern, point, width_of(pattern.dtype), mutable))
+
+    def load_bits(self, pattern: Pattern, point: Point, fields: int, mutable: bool) -> list[Value]:
+        builder, type, width = self.builder, STORED[pattern.dtype], width_of(pattern.dtype)
+        (buffer, index), step = self.address(pattern, point), self.lane_step(pattern, point)
+        indices = [index * width + field for field in range(fields)]
+        if step is None:
+            return [builder.load(type, buffer, x, mutable=mutable) for x in indices]
+        return [builder.load_lanes(type, buffer, x, self.scaled(step, width), mutable=mutable) for x in indices]
+
+    def scaled(self, step: Value, factor: int) -> Operand:
+        return step.attr * factor if step.op == "const" else step * factor
+
+    def store(self, pattern: Pattern, point: Point, elements: Sequence[Element], stream: Value | None = None) -> None:
+        """Store `elements` side by side."""
+        builder, width = self.builder, width_of(pattern.dtype)
+        bits: Values = [x for element in elements for x in encode(pattern.dtype, element)]
+        (buffer, index), step = self.address(pattern, point), self.lane_step(pattern, point)
+        if step is None:
+            for field, value in enumerate(bits):
+                builder.store(buffer, index * width + field, value)
+            return
+        # A repeated lane of a kernel that runs in place has read its own result, and must not be stored.
+        bits = self.unless_done(point, bits, lambda: self.load_bits(pattern, point, len(bits), mutable=True))
+        stream = builder.const(False, BOOL) if stream is None else stream
+        builder.store_lanes(buffer, index * width, self.scaled(step, width), bits, stream)
+
+    def store_maps(self, point: Point, values: Sequence[Element]) -> None:
+        for output in self.signature.outputs:
+            if output.kind == "store":
+                self.store(output.pattern, point, [values[x] for x in output.args], self.number(output.at).ne(0))
+
+    # Terms
+
+    def evaluate(self, point: Point) -> list[Element]:
+        values: list[Element] = []
+        for term in self.signature.terms:
+            values.append(self.term(term, [values[x] for x in term.args], point))
+        return values
+
+    def term(self, term: TermCode, args: list[Element], point: Point) -> Element:
+        builder, dtype, pattern = self.builder, term.dtype, term.pattern
+        inputs = tuple(self.signature.terms[x].dtype for x in term.args)
+        if term.kind == "apply":
+            return table.expand(term.name, inputs, dtype, args)
+        if term.kind == "fold":
+            return reducer(term.name, inputs[0]).fold(builder, args)
+        assert pattern
+        if term.kind == "require":
+            return self.require(pattern, parts(args[0])[0], parts(args[1])[0])
+        if term.kind == "index":
+            return self.lane_positions(pattern, point, COMPUTED[dtype])
+        if term.kind == "scalar":
+            word = builder.advance(U8, self.words, self.number(pattern.at) * WORD_BYTES)
+            return load_element(dtype, word, builder.const(0, I64))
+        if args:
+            return self.gather(pattern, point, parts(args[0])[0])
+        return self.load(pattern, point)
+
+    def lane_positions(self, pattern: Pattern, point: Point, type: Type) -> Value:
+        outer, inner = self.position(pattern, point)
+        step, first = self.lane_step(pattern, point), (outer + inner).to(type)
+        return first if step is None else first + (self.builder.lane() * step).to(type)
+
+    def gather(self, pattern: Pattern, point: Point, offset: Value) -> Element:
+        dtype, step = pattern.dtype, self.lane_step(pattern, point)
+        buffer, index = self.address(pattern, point)
+        if offset.varying:
+            return load_element(dtype, buffer, index + offset + (0 if step is None else self.builder.lane() * step))
+        if step is None:
+            return load_element(dtype, buffer, index + offset)
+        width = width_of(dtype)
+        first, lane_step = (index + offset) * width, self.scaled(step, width)
+        return decode(
+            dtype, [self.builder.load_lanes(STORED[dtype], buffer, first + k, lane_step) for k in range(width)]
+        )
+
+    def require(self, record: Pattern, holds: Value, value: Value) -> Value:
+        builder = self.builder
+
+        def report() -> Values:
+            def first_failure(a: Values, b: Values) -> Values:
+                return [builder.select(a[0], y, x) for x, y in zip(a, b)]
+
+            _, offender = builder.reduce_lanes([holds, value.to(I64)], first_failure)
+            buffer, at = self.buffer(record), self.number(record.at + 1)
+            builder.store(buffer, at, builder.const(1, I64))
+            builder.store(buffer, at + 1, offender)
+            return [builder.select(holds, value, 0)]
+
+        return builder.branch(builder.any_lane(~holds), report, lambda: [value])[0]
+
+
+def width_of(dtype: DType) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def decode(dtype: DType, bits: Values) -> Element:
+    return half.from_bits(bits[0]) if STORED[dtype] is not COMPUTED[dtype] else from_parts(bits)
+
+
+def encode(dtype: DType, element: Element) -> Values:
+    return [half.to_bits(parts(element)[0])] if STORED[dtype] is not COMPUTED[dtype] else parts(element)
+
+
+def load_element(dtype: DType, buffer: Value, index: Value, mutable: bool = False) -> Element:
+    width = width_of(dtype)
+    return decode(
+        dtype, [index.builder.load(STORED[dtype], buffer, index * width + k, mutable=mutable) for k in range(width)]
+    )
+
+
+def store_element(dtype: DType, buffer: Value, index: Value, element: Element) -> None:
+    for field, value in enumerate(encode(dtype, element)):
+        index.builder.store(buffer, index * width_of(dtype) + field, value)

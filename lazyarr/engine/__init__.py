@@ -1,0 +1,1 @@
+"""Evaluation: settings, the plan cache, execution, and the tools that show what happened."""

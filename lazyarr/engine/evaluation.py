@@ -1,0 +1,134 @@
+"""Evaluates pending nodes: find the plan for their graph, run it, and settle the nodes that it stored."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from lazyarr.engine import profiling, settings
+from lazyarr.engine.summary import Summary, summarise, work
+from lazyarr.fusion.choices import SMALL_BYTES
+from lazyarr.fusion.planner import Launch, can_run_together, make_plan
+from lazyarr.graph.fingerprint import Fingerprint, fingerprint
+from lazyarr.graph.node import Node
+from lazyarr.runtime.cpu import Executable
+from lazyarr.runtime.memory import Buffer, allocate
+
+MAX_PLANS = 512
+
+# One evaluation at a time: each uses every core, and decides from reference counts what it may overwrite.
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+class _Batch:
+    """Launches that make one native call."""
+
+    def __init__(self, launches: list[Launch]) -> None:
+        self.launches = launches
+        self.works = [work(launch) for launch in launches]
+        kernels = [(x.kernel, frozenset(r.slot for r in x.results if r.overwrites is not None)) for x in launches]
+        self.executable = Executable(kernels, sum(self.works))
+        self.results = [result for launch in launches for result in launch.results]
+        self.releases: list[int] = []  # the slots that no later batch needs
+        for profile in profiling.active():
+            for summary, seconds in zip(self.summaries, self.executable.compile_seconds):
+                if seconds:
+                    profile.compiles.append(profiling.Compile(summary.name, profiling.user_line(), seconds))
+
+    @functools.cached_property
+    def summaries(self) -> list[Summary]:
+        return [summarise(launch) for launch in self.launches]
+
+    def needs(self) -> Iterator[int]:
+        yield from self.executable.slots
+        yield from self.executable.program.faults
+        for result in self.results:
+            yield from (result.slot, *result.settles, result.slot if result.overwrites is None else result.overwrites)
+
+    def run(self, nodes: list[Any], operands: list[Any], threads: int) -> None:
+        """`operands` has the node or the buffer of each slot."""
+        for result in self.results:
+            if result.overwrites is None:
+                operands[result.slot] = allocate(result.nbytes)
+            else:
+                dead = operands[result.overwrites]
+                operands[result.slot] = dead.buffer if type(dead) is Node else dead
+        start = time.perf_counter()
+        fault = self.executable.run(b"".join([operands[slot].word for slot in self.executable.slots]), threads)
+        if fault:
+            error, message, place = nodes[fault[0]].fault
+            raise error(f"{message.format(fault[1])} (at {place})")
+        for result in self.results:
+            for number in result.settles:
+                nodes[number].settle(operands[result.slot])
+        for slot in self.releases:
+            nodes[slot] = operands[slot] = None
+        if profiles := profiling.active():
+            self.report(profiles, time.perf_counter() - start)
+
+    def report(self, profiles: Sequence[profiling.Profile], seconds: float) -> None:
+        for (name, inputs, written, temporary), share in zip(self.summaries, self.works):
+            own = seconds * share / sum(self.works)
+            launch = profiling.Launch(name, profiling.user_line(), own, sum(inputs.values()), written, temporary)
+            for profile in profiles:
+                profile.launches.append(launch)
+
+
+class _Runnable:
+    """A plan with its machine code."""
+
+    def __init__(self, graph: Fingerprint, roots: int, export: bool) -> None:
+        self.plan = plan = make_plan(graph, roots, export)
+        self.batches = [_Batch(launches) for launches in _in_batches(plan.launches)]
+        last_need = {slot: batch for batch in self.batches for slot in batch.needs()}
+        for slot, batch in last_need.items():
+            if slot not in plan.root_slots:
+                batch.releases.append(slot)
+        self.unneeded = [n for n in range(len(graph.forms)) if n not in last_need]
+        self.spare_slots = [None] * (max(last_need) + 1 - len(graph.forms))
+
+
+def _in_batches(launches: Sequence[Launch]) -> Iterator[list[Launch]]:
+    """Return to Python between launches only where that lets large memory be reused, or a fault be raised."""
+    batch: list[Launch] = []
+    for launch in launches:
+        large = batch and any(x.nbytes > SMALL_BYTES and x.overwrites is None for x in batch[-1].results)
+        if batch and (large or not can_run_together(batch, launch)):
+            yield batch
+            batch = []
+        batch.append(launch)
+    yield batch
+
+
+_runnable = functools.lru_cache(MAX_PLANS)(_Runnable)
+
+
+def evaluate(roots: Sequence[Node], export: bool = False) -> dict[Node, Buffer]:
+    """Compute `roots`, which are not empty, together.
+
+    With `export`, a large root may stay pending, and the buffer that it was computed into is returned instead.
+    """
+    with lock:
+        pending = [node for node in dict.fromkeys(roots) if node.buffer is None]
+        if not pending:
+            return {}
+        nodes: list[Any]
+        graph, nodes = fingerprint(pending)
+        # Borrowed memory may change, and what was computed from it must not.
+        export = export and not any(node.buffer is not None and node.buffer.borrowed for node in nodes)
+        runnable = _runnable(graph, len(pending), export)
+        for number in runnable.plan.computed:
+            nodes[number].seen = True
+        for number in runnable.unneeded:
+            nodes[number] = None
+        nodes += runnable.spare_slots
+        operands, threads = nodes.copy(), settings.thread_count()
+        for batch in runnable.batches:
+            batch.run(nodes, operands, threads)
+        return {node: operands[slot] for node, slot in zip(pending, runnable.plan.root_slots) if node.buffer is None}

@@ -1,0 +1,101 @@
+"""`profile`: a record of the launches, compiles and fallbacks in a block of code."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Launch(NamedTuple):
+    """One run of a kernel. `place` is the user's file and line, here and in the other records."""
+
+    name: str
+    place: str
+    seconds: float
+    bytes_read: int
+    bytes_written: int
+    temporary_bytes: int  # the part of what it wrote that went to new memory, for another kernel alone to read
+
+
+class Compile(NamedTuple):
+    name: str
+    place: str
+    seconds: float
+
+
+class Transfer(NamedTuple):
+    """A copy between devices."""
+
+    name: str
+    place: str
+    seconds: float
+    nbytes: int
+
+
+class Fallback(NamedTuple):
+    """A call that NumPy ran because it has no kernel."""
+
+    name: str
+    place: str
+    seconds: float
+
+
+class Profile:
+    def __init__(self) -> None:
+        self.launches: list[Launch] = []
+        self.compiles: list[Compile] = []
+        self.transfers: list[Transfer] = []
+        self.fallbacks: list[Fallback] = []
+
+    def __repr__(self) -> str:
+        lines = [f"{'event':9}{'count':>6}{'ms':>10}{'GB/s':>7}  what and where"]
+        kinds = {
+            "launch": self.launches,
+            "compile": self.compiles,
+            "transfer": self.transfers,
+            "fallback": self.fallbacks,
+        }
+        for kind, events in kinds.items():
+            rows: dict[tuple[str, str], tuple[int, float, int]] = {}
+            for event in events:  # type: ignore[attr-defined]
+                count, seconds, moved = rows.get(event[:2], (0, 0.0, 0))
+                rows[event[:2]] = count + 1, seconds + event.seconds, moved + sum(event[3:5])
+            for (name, place), (count, seconds, moved) in rows.items():
+                speed = f"{moved / seconds / 1e9:.1f}" if moved and seconds else ""
+                lines.append(f"{kind:9}{count:6}{seconds * 1e3:10.3f}{speed:>7}  {name} at {place}")
+        return "\n".join(lines)
+
+
+_active: ContextVar[tuple[Profile, ...]] = ContextVar("lazyarr.profiles", default=())
+active = _active.get
+
+
+@contextlib.contextmanager
+def profile() -> Iterator[Profile]:
+    """Record what this thread or task does within a `with` block. Print the result for a table."""
+    record = Profile()
+    token = _active.set((*active(), record))
+    try:
+        yield record
+    finally:
+        _active.reset(token)
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that is not lazyarr's own."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame
+
+
+def user_line() -> str:
+    frame = user_frame()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,0 +1,88 @@
+"""`config`, and the defaults that come from the environment."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from lazyarr.runtime.threads import available_cores
+
+# Recording and launching a short pipeline takes about 50 us, which is what NumPy needs for it at this size.
+DEFAULT_EAGER_SIZE = 16384
+MAX_THREADS = 1024
+
+
+class Settings(NamedTuple):
+    device: str
+    threads: int | None  # None for every core that the process may run on
+    eager_size: int
+
+
+def devices() -> list[str]:
+    """The names of the devices that can be used."""
+    return ["cpu"]
+
+
+def check_device(device: object) -> str:
+    if device is not None and device not in devices():
+        raise ValueError(f"unknown device {device!r}: the devices are {devices()}")
+    return "cpu"
+
+
+def _checked(name: str, number: int, least: int, most: int | None = None) -> int:
+    number = operator.index(number)
+    if number < least or (most is not None and number > most):
+        raise ValueError(f"{name} must be at least {least}{f' and at most {most}' if most else ''}, not {number}")
+    return number
+
+
+def _from_environment(name: str, least: int, most: int | None = None) -> int | None:
+    if not (text := os.environ.get(name)):
+        return None
+    try:
+        number = int(text)
+    except ValueError:
+        raise ValueError(f"{name} must be an integer, not {text!r}") from None
+    return _checked(name, number, least, most)
+
+
+def _defaults() -> Settings:
+    eager_size = _from_environment("LAZYARR_EAGER_SIZE", 0)
+    return Settings(
+        check_device(os.environ.get("LAZYARR_DEVICE") or None),
+        _from_environment("LAZYARR_THREADS", 1, MAX_THREADS),
+        DEFAULT_EAGER_SIZE if eager_size is None else eager_size,
+    )
+
+
+_settings = ContextVar("lazyarr.settings", default=_defaults())  # noqa: B039
+current = _settings.get
+
+
+def thread_count() -> int:
+    return current().threads or available_cores()
+
+
+@contextlib.contextmanager
+def config(*, device: str | None = None, threads: int | None = None, eager_size: int | None = None) -> Iterator[None]:
+    """Change settings within a `with` block, for this thread or task alone.
+
+    `threads` is the most that a kernel runs on. Operations on fewer than `eager_size` elements run
+    at once through NumPy; 0 compiles everything.
+    """
+    old = current()
+    token = _settings.set(
+        Settings(
+            old.device if device is None else check_device(device),
+            old.threads if threads is None else _checked("threads", threads, 1, MAX_THREADS),
+            old.eager_size if eager_size is None else _checked("eager_size", eager_size, 0),
+        )
+    )
+    try:
+        yield
+    finally:
+        _settings.reset(token)

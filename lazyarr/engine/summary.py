@@ -1,0 +1,75 @@
+"""Describes a planned launch in a few words and numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lazyarr.fusion.planner import Launch
+from lazyarr.ir.kernel import Access, Phase, span
+from lazyarr.ops import table
+
+MAX_NAMED = 6
+
+
+class Summary(NamedTuple):
+    name: str
+    inputs: dict[int, int]  # bytes read, by slot
+    bytes_written: int
+    temporary_bytes: int
+
+
+def _phases(launch: Launch) -> Iterator[Phase]:
+    return (phase for stage in launch.kernel.stages for phase in stage.phases)
+
+
+def _footprint(access: Access, phase: Phase, indirect: bool) -> int:
+    low, high = span(access.offset, access.strides, phase.extents)
+    touched = math.prod(n for n, stride in zip(phase.extents, access.strides) if stride)
+    return access.dtype.itemsize * (phase.volume() if indirect else min(touched, high - low + 1))
+
+
+def summarise(launch: Launch) -> Summary:
+    """Bytes are an estimate of the traffic to memory: within a stage, an operand is taken to be read once."""
+    inputs: dict[int, int] = {}
+    written = 0
+    for stage in launch.kernel.stages:
+        read: dict[int, int] = {}
+        own = {output.access.slot for phase in stage.phases for output in phase.outputs}
+        for phase in stage.phases:
+            for access, gathered in phase.loads():
+                if access.slot not in own:
+                    read[access.slot] = max(read.get(access.slot, 0), _footprint(access, phase, gathered))
+            for output in phase.outputs:
+                if output.access.slot not in stage.local:
+                    written += output.size * output.access.dtype.itemsize or _footprint(output.access, phase, False)
+        for slot, nbytes in read.items():
+            inputs[slot] = inputs.get(slot, 0) + nbytes
+    temporary = sum(x.nbytes for x in launch.results if x.temporary and x.overwrites is None)
+    return Summary(_name(launch), inputs, written, temporary)
+
+
+def _name(launch: Launch) -> str:
+    words: dict[str, None] = {}
+    for phase in _phases(launch):
+        for term in phase.terms:
+            if term.name or (term.kind == "load" and term.args):
+                words[term.name or "gather"] = None
+        words |= {f"{x.kind} {x.reducer}".strip(): None for x in phase.outputs if x.kind != "store"}
+    names = list(words) or ["copy"]
+    if len(names) > MAX_NAMED:
+        names[MAX_NAMED // 2 : -MAX_NAMED // 2] = ["..."]
+    return ", ".join(names)
+
+
+def work(launch: Launch) -> int:
+    """Operations on single elements."""
+    total = 0
+    for phase in _phases(launch):
+        cost = 3 * len(phase.outputs)
+        for term in phase.terms:
+            inputs = tuple(phase.terms[x].dtype for x in term.args)
+            cost += table.cost(term.name, inputs, term.dtype) if term.kind == "apply" else 2 + len(term.args)
+        total += cost * phase.volume()
+    return total

@@ -1,0 +1,1 @@
+"""The array type, and how NumPy's semantics map onto the graph."""

@@ -1,0 +1,197 @@
+"""The array types and their state. Operators and methods are added by `operators` and `methods`.
+
+An array is in one of two forms for all its life:
+
+- *direct*: `_host` is a NumPy array that it reads and writes at once. Small arrays, dtypes without
+  kernels, and borrowed memory are direct.
+- *lazy*: `_host` is None, and it is `_layout` over the node in `_cell`. No layout means all of the node, in C order.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyarr.frontend import borrowing
+from lazyarr.frontend.cells import Cell
+from lazyarr.frontend.pending import note
+from lazyarr.graph.layout import Layout, Shape, dense
+from lazyarr.graph.node import Node, scalar, view
+from lazyarr.ops.elements import DType
+
+new = object.__new__
+
+
+class Array:
+    """What arrays and lazy scalars have in common."""
+
+    __slots__ = ("__weakref__", "_cell", "_deferred", "_host", "_layout", "_owner", "_shape")
+
+    _host: Any
+    _cell: Cell
+    _layout: Layout | None
+    _shape: Shape
+    _owner: Any  # The array that this is a view of. If that is no `Array`, the memory is borrowed.
+    _deferred: Any  # of a `Selection`
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape if self._host is None else self._host.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._cell.node.dtype if self._host is None else self._host.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape) if self._host is None else self._host.size
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, key: Any) -> Any: ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Any: ...
+        def __bool__(self) -> bool: ...
+        def __int__(self) -> int: ...
+        def __float__(self) -> float: ...
+        def __array__(self) -> NDArray[Any]: ...
+        def __neg__(self) -> Any: ...
+        def __add__(self, other: Any) -> Any: ...
+
+        __pos__ = __abs__ = __invert__ = __neg__
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __matmul__ = __rmatmul__ = __lshift__ = __rshift__ = __add__
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+class ndarray(Array):
+    """NumPy's array, computed when it is needed. `get` returns it as a real `numpy.ndarray`."""
+
+    __slots__ = ()
+    __module__ = "lazyarr"
+
+
+class Scalar(Array):
+    """A lazy, immutable NumPy scalar, such as the result of a full reduction. `_host` is set once it is known."""
+
+    __slots__ = ()
+
+
+class IntegerScalar(Scalar):
+    __slots__ = ()
+
+
+class RealScalar(Scalar):
+    __slots__ = ()
+
+
+class ComplexScalar(Scalar):
+    __slots__ = ()
+
+
+numbers.Integral.register(IntegerScalar)
+numbers.Real.register(RealScalar)
+numbers.Complex.register(ComplexScalar)
+SCALAR_TYPES = {"b": Scalar, "i": IntegerScalar, "u": IntegerScalar, "f": RealScalar, "c": ComplexScalar}
+
+
+def direct(host: NDArray[Any], owner: Any = None) -> ndarray:
+    array = new(ndarray)
+    array._host = host
+    array._owner = owner
+    return array
+
+
+def known_scalar(value: Any) -> Any:
+    """A NumPy scalar as a `Scalar`, so that the type of a result does not depend on the size of its input."""
+    if not isinstance(value, np.generic) or value.dtype.kind not in SCALAR_TYPES:
+        return value
+    result = new(SCALAR_TYPES[value.dtype.kind])
+    result._host = value
+    result._owner = None
+    return result
+
+
+def lazy(node: Node, shape: Shape, layout: Layout | None = None, kind: type[Array] = ndarray) -> Any:
+    """A new array on a cell of its own."""
+    array = new(kind)
+    array._host = array._owner = None
+    array._cell = cell = Cell(node)
+    array._layout = layout
+    array._shape = shape
+    if node.args:
+        note(cell)
+    return array
+
+
+def laid_out(node: Node, layout: Layout) -> ndarray:
+    return lazy(node, layout.shape, None if layout.covers(node.size) else layout)  # type: ignore[no-any-return]
+
+
+def result(node: Node, layout: Layout) -> Any:
+    """The result of a ufunc or a reduction, which is a scalar if it has no axes."""
+    return laid_out(node, layout) if layout.shape else lazy(node, (), None, SCALAR_TYPES[node.dtype.kind])
+
+
+def view_of(array: Array, layout: Layout, cell: Cell | None = None) -> ndarray:
+    """A view of a lazy array. A view of a scalar is an array of its own, as in NumPy."""
+    cell = cell or array._cell
+    if isinstance(array, Scalar):
+        return laid_out(cell.node, layout)
+    other = new(ndarray)
+    other._host = None
+    other._cell = cell
+    other._layout = layout
+    other._shape = layout.shape
+    other._owner = array if array._owner is None else array._owner
+    return other
+
+
+def direct_view(array: Array, host: NDArray[Any]) -> ndarray:
+    return direct(host, array if array._owner is None else array._owner)
+
+
+def is_borrowed(array: Array) -> bool:
+    return array._owner is not None and not isinstance(array._owner, Array)
+
+
+def is_pending(array: Array) -> bool:
+    return array._host is None and array._cell.home().node.buffer is None
+
+
+def layout_of(array: Array) -> Layout:
+    """That of a direct array tells only its order."""
+    if array._host is None:
+        return array._layout or dense(array._shape)
+    return Layout(array._host.shape, array._host.strides)
+
+
+def located(array: Array) -> tuple[Node, Layout]:
+    """The node that has the elements of an array as they are now, and where it has them."""
+    host = array._host
+    if host is None:
+        return array._cell.node, array._layout or dense(array._shape)
+    if is_borrowed(array):
+        return borrowing.borrow(host)
+    if host.size == 1 and host.dtype.isnative:
+        return scalar(host), Layout(host.shape, (0,) * host.ndim)
+    return borrowing.snapshot(host)
+
+
+def arranged(node: Node, layout: Layout, shape: Shape, order: list[int]) -> Node:
+    """An argument for a node of `shape` that has its axes in `order`."""
+    if node.size == 1:
+        return node
+    if layout.size == 1:
+        return view(node, Layout((), (), layout.offset))
+    return view(node, layout.broadcast_to(shape).transposed(order))

@@ -1,0 +1,70 @@
+"""NumPy's memory as nodes: snapshots, and memory that stays shared with its owner."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from lazyarr.engine.evaluation import lock
+from lazyarr.frontend.order import memory_order, packed
+from lazyarr.graph.layout import Layout
+from lazyarr.graph.node import Node, stored
+from lazyarr.ir.kernel import span
+from lazyarr.runtime.memory import Buffer, address_of, allocate
+
+# The nodes that pending arrays read borrowed memory through, by address, size in bytes, and dtype.
+readers: weakref.WeakValueDictionary[tuple[int, int, np.dtype[Any]], Node] = weakref.WeakValueDictionary()
+
+
+def layout_of(host: NDArray[Any], offset: int = 0) -> Layout | None:
+    """None if its strides are no multiples of its itemsize."""
+    size = host.itemsize
+    if any(stride % size and n > 1 for stride, n in zip(host.strides, host.shape)):
+        return None
+    return Layout(host.shape, tuple([stride // size for stride in host.strides]), offset)
+
+
+def snapshot(host: NDArray[Any]) -> tuple[Node, Layout]:
+    """A private copy in native byte order. What is broadcast is copied once."""
+    shape = host.shape
+    if 0 in host.strides:
+        host = host[tuple(slice(None) if stride else slice(1) for stride in host.strides)]
+    order = memory_order(host.shape, host.strides)
+    source, dtype = host.transpose(order), host.dtype.newbyteorder("=")
+    buffer = allocate(host.nbytes)
+    buffer.array(source.shape, dtype)[...] = source
+    return stored(buffer, source.shape, dtype), packed(host.shape, order).broadcast_to(shape)
+
+
+def borrow(host: NDArray[Any]) -> tuple[Node, Layout]:
+    """The memory itself, where kernels can read it."""
+    layout = layout_of(host)
+    if layout is None or not host.dtype.isnative:
+        return snapshot(host)
+    low, high = span(0, layout.strides, layout.shape)
+    lowest = host[(*(slice(-1, None) if stride < 0 else slice(1) for stride in host.strides), ...)]
+    return node_for(as_strided(lowest, (high - low + 1,), (host.itemsize,))), layout._replace(offset=-low)
+
+
+def node_for(flat: NDArray[Any]) -> Node:
+    address = address_of(flat)
+    node = readers.get((address, flat.nbytes, flat.dtype))
+    if node is None:
+        node = stored(Buffer(flat, address, borrowed=True), flat.shape, flat.dtype)
+        readers[address, flat.nbytes, flat.dtype] = node
+    return node
+
+
+def protect(host: NDArray[Any]) -> None:
+    """Call before writing to `host`. Pending readers of that memory get a copy of what they would have read."""
+    if not readers:
+        return
+    with lock:
+        for key, node in list(readers.items()):
+            if np.may_share_memory(host, node.buffer.memory):
+                node.settle(snapshot(node.buffer.memory)[0].buffer)
+                del readers[key]

@@ -1,0 +1,63 @@
+"""`ndarray.flags`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lazyarr.frontend.array import Array, layout_of
+from lazyarr.frontend.cells import ReadOnly
+
+_LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable", "A": "aligned"}
+_LETTERS |= {"X": "writebackifcopy", "CONTIGUOUS": "c_contiguous", "FORTRAN": "f_contiguous"}
+
+
+class Flags:
+    """NumPy's flags, told from the layout without computing anything."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def _is_dense(self, fortran: bool) -> bool:
+        array = self._array
+        if array._host is not None:
+            return bool(array._host.flags["F" if fortran else "C"])
+        layout = layout_of(array)
+        gapless = array.itemsize == array._cell.home().node.dtype.itemsize
+        return (gapless or array.size == 1) and (
+            layout.transposed(range(array.ndim)[::-1]) if fortran else layout
+        ).is_dense()
+
+    c_contiguous = contiguous = property(lambda self: self._is_dense(False))
+    f_contiguous = fortran = property(lambda self: self._is_dense(True))
+    forc = property(lambda self: self.f_contiguous or self.c_contiguous)
+    fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
+    owndata = property(lambda self: self._array._owner is None)
+    aligned = property(lambda self: self._array._host is None or self._array._host.flags.aligned)
+    writebackifcopy = property(lambda self: False)
+
+    @property
+    def writeable(self) -> bool:
+        array = self._array
+        return array._cell.writeable if array._host is None else bool(array._host.flags.writeable)
+
+    @writeable.setter
+    def writeable(self, allowed: bool) -> None:
+        array = self._array
+        if array._host is not None:
+            array._host.flags.writeable = allowed
+        elif bool(allowed) != self.writeable:
+            array._cell = array._cell.link if allowed and type(array._cell) is ReadOnly else ReadOnly(array._cell)
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return getattr(self, _LETTERS.get(name) or name.lower())
+        except AttributeError:
+            raise KeyError("Unknown flag") from None
+
+    def __setitem__(self, name: str, value: bool) -> None:
+        setattr(self, _LETTERS.get(name) or name.lower(), value)
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name.upper()} : {getattr(self, name)}\n" for name in dict.fromkeys(_LETTERS.values()))

@@ -1,0 +1,205 @@
+"""Crossing between lazyarr's arrays and NumPy's: computing, reading, writing at once, and taking data in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyarr.engine.evaluation import lock
+from lazyarr.engine.settings import current
+from lazyarr.frontend import borrowing
+from lazyarr.frontend.array import Array, Scalar, direct, is_borrowed, laid_out, layout_of, ndarray
+from lazyarr.frontend.cells import Cell, Pinned
+from lazyarr.frontend.order import memory_order, packed
+from lazyarr.frontend.pending import compute
+from lazyarr.graph.layout import Layout
+from lazyarr.graph.node import Node, stored, view
+from lazyarr.ops.elements import COMPUTED
+from lazyarr.runtime.memory import Buffer, adopt, allocate
+
+# A pending array is evaluated once this many small operations in a row have touched it or led to it:
+# a few are the edges of a large computation and fuse with it, and more are a loop that NumPy runs faster.
+MAX_STREAK = 16
+# Reading a little of a larger array never computes all of it.
+MAX_EVALUATED_FOR_PART = 1 << 32
+
+_probe = Cell(stored(allocate(1), (), np.dtype("?")))
+_ONLY_CELL = getrefcount(_probe.node)
+
+
+def _strided(buffer: Buffer, dtype: np.dtype[Any], layout: Layout) -> NDArray[Any]:
+    size = dtype.itemsize
+    return np.ndarray(layout.shape, dtype, buffer.memory, layout.offset * size, [s * size for s in layout.strides])
+
+
+def _in_storage(array: Array) -> NDArray[Any]:
+    cell, layout = array._cell, array._layout
+    node = cell.home().node
+    if layout is None:
+        return cell.narrow(np.ndarray(array._shape, node.dtype, node.buffer.memory))
+    return cell.narrow(_strided(node.buffer, node.dtype, layout))
+
+
+def packed_node(array: Array) -> tuple[Node, Layout | None]:
+    """A node of just the elements of a lazy array, and their layout in it."""
+    node, layout = array._cell.node, array._layout
+    if layout is None:
+        return node, None
+    order = memory_order(layout.shape, layout.strides)
+    return view(node, layout.transposed(order)), packed(layout.shape, order)
+
+
+def _wants_all(array: Array) -> bool:
+    """Whether to evaluate the whole of a pending array for the sake of this view."""
+    node = array._cell.home().node
+    if array._layout is None or 2 * array.size >= node.size:
+        return True
+    return node.seen and node.size * node.dtype.itemsize <= MAX_EVALUATED_FOR_PART
+
+
+def read(array: Array) -> Any:
+    """The elements as a NumPy array or scalar, computed if need be. Not to be written or kept."""
+    if array._host is not None:
+        return array._host
+    node = array._cell.home().node
+    if node.buffer is None:
+        if not _wants_all(array):
+            node.seen = True
+            part, layout = packed_node(array)
+            compute([part])
+            return _strided(part.buffer, part.dtype, layout or layout_of(array))
+        compute([node])
+    if isinstance(array, Scalar):
+        array._host = _in_storage(array)[()]
+        return array._host
+    return _in_storage(array)
+
+
+def evaluate_all(arrays: Sequence[Array], whole: bool = True) -> None:
+    """Compute together the arrays, or unless `whole` those of them that `read` would compute whole."""
+    nodes = [x._cell.home().node for x in arrays if x._host is None and (whole or _wants_all(x))]
+    if any(node.buffer is None for node in nodes):
+        compute(nodes)
+
+
+def export(arrays: Sequence[Array]) -> list[Any]:
+    """Compute the arrays together, as NumPy values that the caller owns."""
+    wanted = {}
+    for number, array in enumerate(arrays):
+        if array._host is None and array._cell.home().node.buffer is None:
+            wanted[number] = packed_node(array)
+    handed = compute([node for node, _ in wanted.values()], export=True) if wanted else {}
+    taken: set[Buffer] = set()
+    values = []
+    for number, array in enumerate(arrays):
+        if number not in wanted:
+            values.append(_owned_copy(read(array)))
+            continue
+        node, layout = wanted[number]
+        buffer = handed.get(node) or node.buffer
+        value = _strided(buffer, node.dtype, layout) if layout else np.ndarray(array._shape, node.dtype, buffer.memory)
+        if isinstance(array, Scalar):
+            value = array._host = value[()]
+        elif node.buffer is not None or buffer in taken:
+            value = _owned_copy(value)
+        taken.add(buffer)
+        values.append(value)
+    return values
+
+
+def _owned_copy(host: Any) -> Any:
+    if type(host) is not np.ndarray:
+        return host
+    if host.nbytes < 1 << 20 or host.dtype not in COMPUTED or 0 in host.strides:
+        return host.copy("K")
+    node, layout = borrowing.snapshot(host)  # into recycled pages
+    return _strided(node.buffer, node.dtype, layout)
+
+
+def frozen(array: Array) -> NDArray[Any]:
+    """A read-only snapshot, which copies only a direct array of our own."""
+    host = read(array)
+    if type(host) is not np.ndarray:
+        host = np.array(host)
+    elif array._host is not None:
+        host = host.view() if is_borrowed(array) else host.copy("K")
+    host.flags.writeable = False
+    return host  # type: ignore[no-any-return]
+
+
+def owns_storage(array: Array) -> bool:
+    """Whether a lazy array is evaluated, and a write to its memory would be seen by its views alone."""
+    cell = array._cell.home()
+    return cell.node.buffer is not None and getrefcount(cell.node) <= _ONLY_CELL and not cell.node.buffer.is_shared()
+
+
+def writable(arrays: Sequence[Array]) -> list[NDArray[Any]]:
+    """The memory of each array, to be written at once and not kept. Nothing that is pending sees the writes."""
+    with lock:
+        evaluate_all(arrays)
+        for array in arrays:
+            if array._host is None and type(cell := array._cell.home()) is not Pinned and not owns_storage(array):
+                old = cell.node
+                copy, _ = borrowing.snapshot(old.buffer.array((old.size,), old.dtype))
+                cell.node = stored(copy.buffer, old.shape, old.dtype)
+        hosts = [_in_storage(x) if x._host is None else x._host for x in arrays]
+    for array, host in zip(arrays, hosts):
+        borrowing.protect(host)
+        if array._host is None and not array._cell.writeable:
+            host.flags.writeable = False
+    return hosts
+
+
+def pin(array: Array) -> NDArray[Any]:
+    """The memory of an array, for good: from now on its writes run at once."""
+    (host,) = writable([array])
+    if array._host is None and type(cell := array._cell.home()) is not Pinned:
+        node = cell.node
+        cell.link = node.buffer.array((node.size,), node.dtype)
+        del cell.node
+        cell.__class__ = Pinned
+    return host
+
+
+def small_streak(arrays: Sequence[Array]) -> int:
+    """For an operation with a small result: 0 if NumPy should run it now, or else the streak of its result."""
+    streak = 0
+    for array in arrays:
+        if array._host is None and (cell := array._cell.home()).node.buffer is None:
+            cell.streak += 1
+            streak = max(streak, cell.streak)
+    if streak <= MAX_STREAK:
+        return streak
+    for array in arrays:
+        if array._host is None:
+            array._cell.home().node.seen = True
+    evaluate_all(arrays, whole=False)
+    return 0
+
+
+def is_kernel_sized(size: int, dtype: np.dtype[Any]) -> bool:
+    return size > 0 and size >= current().eager_size and dtype in COMPUTED
+
+
+def copy_in(host: NDArray[Any]) -> ndarray:
+    """An array with the values that `host` has now."""
+    if not is_kernel_sized(host.size, host.dtype):
+        return direct(host.copy("K"))
+    if 0 in host.strides:
+        return take_over(host.copy("K"))
+    return laid_out(*borrowing.snapshot(host))
+
+
+def take_over(host: NDArray[Any]) -> ndarray:
+    """An array on memory that nobody else will use."""
+    if not is_kernel_sized(host.size, host.dtype):
+        return direct(host)
+    order = memory_order(host.shape, host.strides)
+    inside = host.transpose(order)
+    if not (inside.flags.c_contiguous and host.flags.writeable):
+        return direct(host, host) if not host.flags.writeable else laid_out(*borrowing.snapshot(host))
+    return laid_out(stored(adopt(inside.reshape(-1)), inside.shape, host.dtype), packed(host.shape, order))

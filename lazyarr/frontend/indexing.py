@@ -1,0 +1,207 @@
+"""`a[key]` and `a[key] = value`: basic keys give views, masks give selections, and integer arrays gather and scatter."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine.settings import current
+from lazyarr.frontend import borrowing, hosting, selection
+from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, view_of
+from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
+from lazyarr.frontend.gathering import Picks, nonzero
+from lazyarr.frontend.recording import BOOL, as_array, common_shape, elementwise, has_kernels
+from lazyarr.frontend.selection import Selection
+from lazyarr.frontend.writing import assign, assignable, check_writeable, phantom, writes_at_once
+from lazyarr.graph.layout import Layout
+from lazyarr.ops.elements import COMPUTED
+
+_PLAIN = frozenset({int, slice, type(None), type(...), np.int64, np.int32, str})
+
+
+def _is_plain(key: Any) -> bool:
+    return type(key) in _PLAIN or (type(key) is tuple and _PLAIN.issuperset(map(type, key)))
+
+
+def key_items(key: Any) -> list[Any]:
+    """The parts of a key: None, Ellipsis, slices, integers and arrays. Anything else is for NumPy to judge."""
+    items = []
+    for item in key if isinstance(key, tuple) else (key,):
+        if isinstance(item, np.integer) or (isinstance(item, Scalar) and item.dtype.kind in "iu"):
+            item = operator.index(item)
+        elif isinstance(item, list | tuple | range | np.ndarray) and not is_foreign(item):
+            item = as_array(item)
+            item = direct(item._host.astype(np.intp)) if item.size == 0 and item.dtype.kind == "f" else item
+        items.append(item)
+    return items
+
+
+def _is_basic(items: list[Any]) -> bool:
+    return all(type(x) in (int, slice) or x is None or x is ... for x in items)
+
+
+def basic_view(layout: Layout, items: list[Any]) -> tuple[Layout, list[int]]:
+    """Apply the basic items. An array item keeps its axis, and where those are in the result is returned too."""
+    shape: list[int] = []
+    strides: list[int] = []
+    offset, axis, kept = layout.offset, 0, []
+    missing = len(layout.shape) - sum(x is not None and x is not ... for x in items)
+    ellipses = sum(x is ... for x in items)
+    if missing < 0 or ellipses > 1:
+        phantom(layout.shape)[tuple(0 if isinstance(x, Array) else x for x in items)]
+    for item in items if ellipses else [*items, ...]:
+        if item is None:
+            shape.append(1)
+            strides.append(0)
+            continue
+        if type(item) is int:
+            extent = layout.shape[axis]
+            if not -extent <= item < extent:
+                raise IndexError(f"index {item} is out of bounds for axis {axis} with size {extent}")
+            offset += item % extent * layout.strides[axis]
+        elif type(item) is slice:
+            steps = range(*item.indices(layout.shape[axis]))
+            shape.append(len(steps))
+            strides.append(layout.strides[axis] * (steps.step if len(steps) > 1 else 1))
+            offset += steps.start * layout.strides[axis]
+        else:
+            width = missing if item is ... else 1
+            kept += [len(shape)] * (item is not ...)
+            shape += layout.shape[axis : axis + width]
+            strides += layout.strides[axis : axis + width]
+            axis += width - 1
+        axis += 1
+    return Layout(tuple(shape), tuple(strides), offset), kept
+
+
+def _view(array: Array, items: list[Any]) -> ndarray:
+    if array._host is not None:
+        return direct_view(array, array._host[(*items, ...) if ... not in items else tuple(items)])
+    layout, _ = basic_view(layout_of(array), items)
+    return direct(np.empty(layout.shape, array.dtype), array) if 0 in layout.shape else view_of(array, layout)
+
+
+def _is_element(array: Array, items: list[Any]) -> bool:
+    return len(items) == array.ndim and all(type(x) is int for x in items)
+
+
+def get_item(array: Array, key: Any) -> Any:
+    host = array._host
+    if host is not None and _is_plain(key):
+        value = host[key]
+        return direct_view(array, value) if type(value) is np.ndarray else value
+    items = key_items(key)
+    if _is_basic(items):
+        view = _view(array, items)
+        return hosting.read(view)[()] if _is_element(array, items) else view
+    if _is_small(array, items):
+        return through_numpy(operator.getitem, (array, key), {})
+    if has_kernels(array.dtype) and array.dtype.isnative:
+        if _is_whole_mask(array, items):
+            return selection.select(array, items[0])
+        if picks := picks_of(array, items):
+            return picks.gather()
+        if picks is not None:
+            return through_numpy(operator.getitem, (array, key), {})
+    return fall_back(operator.getitem, (array, key), {})
+
+
+def _is_small(array: Array, items: list[Any]) -> bool:
+    """Whether so little is indexed, and nothing is pending, that NumPy should do it now."""
+    indices = [x for x in items if isinstance(x, Array)]
+    if any(type(x) is Selection for x in indices):
+        return False
+    covered = sum(x.ndim if x.dtype == BOOL else 1 for x in indices) + sum(type(x) is int for x in items)
+    picked = math.prod(common_shape([(x.size,) if x.dtype == BOOL else x.shape for x in indices]) or ())
+    rest = math.prod(sorted(array.shape)[covered:])
+    small = picked * rest < current().eager_size and not hosting.small_streak([array, *indices])
+    return small or array.size == 0 or any(x.size == 0 for x in indices)
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Array) and item.dtype == BOOL and item.ndim > 0
+
+
+def _is_whole_mask(array: Array, items: list[Any]) -> bool:
+    return len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape
+
+
+def picks_of(array: Array, items: list[Any]) -> Picks | None:
+    """None if the key has no kernel, or is wrong in a way that NumPy should report."""
+    if not all(_is_basic([x]) or _is_mask(x) or (isinstance(x, Array) and x.dtype.kind in "iu") for x in items):
+        return None
+    widths = [x.ndim if _is_mask(x) else int(x is not None and x is not ...) for x in items]
+    if sum(widths) > array.ndim or sum(x is ... for x in items) > 1:
+        return None
+    spread: list[Any] = []
+    indices, axis = [], 0
+    for item, width in zip(items, widths):
+        if _is_mask(item) and item.shape != array.shape[axis : axis + width]:
+            return None
+        if isinstance(item, Array) or type(item) is int:
+            # Beside an array an integer is an array too, which decides where the picked axes go.
+            own = nonzero(item) if _is_mask(item) else [as_array(item)]
+            indices += [(axis + k, index) for k, index in enumerate(own)]
+            spread += own
+        else:
+            spread.append(item)
+        axis += array.ndim - sum(widths) if item is ... else width
+    shape = common_shape([index.shape for _, index in indices])
+    if shape is None or any(index.dtype.kind not in "iu" for _, index in indices):
+        return None
+    places = [number for number, item in enumerate(spread) if isinstance(item, Array)]
+    return Picks(array, lambda layout: basic_view(layout, spread), indices, places[-1] - places[0] < len(places))
+
+
+def set_item(array: Array, key: Any, value: Any) -> None:
+    host = array._host
+    if host is not None and _is_plain(key):
+        if isinstance(value, Array):
+            value = value._host if value._host is not None else hosting.read(value)
+        if borrowing.readers and isinstance(part := host[key], np.ndarray | np.generic):
+            borrowing.protect(part if isinstance(part, np.ndarray) else host)
+        host[key] = value
+        return
+    items = key_items(key)
+    if _is_basic(items):
+        if _is_element(array, items) and not isinstance(value, Array) and np.ndim(value):
+            phantom((), array.dtype)[()] = value
+        assign(_view(array, items), value)
+        return
+    check_writeable(array)
+    if array.dtype in COMPUTED and not is_foreign(value):
+        if not _is_small(array, items):
+            if _assign_masked(array, items, value):
+                return
+            picks = None if writes_at_once(array) and array._host is None else picks_of(array, items)
+            if picks:
+                picks.scatter(assignable(value, array.dtype))
+                return
+            if picks is None:
+                fall_back(np.ndarray.__setitem__, (array, key, value), {})
+                return
+        through_numpy(np.ndarray.__setitem__, (array, key, value), {})
+        return
+    fall_back(np.ndarray.__setitem__, (array, key, value), {})
+
+
+def _assign_masked(array: Array, items: list[Any], value: Any) -> bool:
+    """Record an assignment through a leading mask as a `where`, if the values need no spreading out."""
+    mask = items[0]
+    if len(items) > 1 or not _is_mask(mask) or mask.shape != array.shape[: mask.ndim]:
+        return False
+    if type(value) is Selection:
+        whole = selection.uncompacted([value], mask) if mask.ndim == array.ndim else None
+        if whole is None:
+            return False
+        value = assignable(whole[0], array.dtype)
+    else:
+        value, rest = assignable(value, array.dtype), array.shape[mask.ndim :]
+        if common_shape([value.shape, rest]) != rest:
+            return False
+    condition = mask[(..., *[None] * (array.ndim - mask.ndim))]
+    assign(array, elementwise("where", array.dtype, [condition, value, array], [BOOL, array.dtype, array.dtype]))
+    return True

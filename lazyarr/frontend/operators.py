@@ -1,0 +1,165 @@
+"""Python's operators on arrays and scalars. Each tries small direct operands first, where every nanosecond shows."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine.settings import current
+from lazyarr.frontend import borrowing
+from lazyarr.frontend.array import Array, Scalar, direct, known_scalar, ndarray, new
+from lazyarr.frontend.dispatch import call_function
+from lazyarr.frontend.elementwise import call, call_with
+from lazyarr.frontend.fallback import fall_back, is_foreign
+from lazyarr.frontend.hosting import read
+from lazyarr.frontend.writing import assign
+
+Method = Callable[..., Any]
+
+_NUMBERS = frozenset({int, float, complex, bool, np.float64, np.float32, np.int64, np.complex128, np.bool_})
+_ARITHMETIC: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+_COMPARISONS: dict[str, np.ufunc] = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+_UNARY: dict[str, np.ufunc] = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+
+
+def _defers_to(other: Any) -> bool:
+    """Whether NumPy would let the other operand's reflected method run."""
+    protocol = getattr(type(other), "__array_ufunc__", ...)
+    return protocol is None or (protocol is ... and getattr(other, "__array_priority__", -1) > 0)
+
+
+class _Probe:
+    def __add__(self, other: object) -> int:
+        return getrefcount(self)
+
+
+_TEMPORARY = _Probe() + 0  # the references to an operand that has no name
+_ELIDED_BYTES = 1 << 18
+
+
+def _like_elided(ufunc: np.ufunc, reflected: bool, host: Any, other: Any, result: Any) -> Any:
+    """NumPy computes into a large temporary operand, so the result keeps its byte order."""
+    commutes = ufunc in (np.add, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+    fits = np.shape(other) in ((), host.shape) and result.dtype == host.dtype.newbyteorder()
+    elided = fits and (commutes or not reflected) and ufunc not in (np.power, np.remainder)
+    return result.astype(host.dtype) if elided and host.flags.owndata and host.nbytes >= _ELIDED_BYTES else result
+
+
+def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
+    def general(self: Array, other: Any) -> Any:
+        kind = type(other)
+        inputs = (other, self) if reflected else (self, other)
+        if kind is not ndarray and kind not in _NUMBERS and not isinstance(other, Array | np.generic):
+            if _defers_to(other):
+                return NotImplemented
+            # Masked arrays and matrices have operators of their own, and a scalar repeats a list or a string.
+            if is_foreign(other) or (isinstance(self, Scalar) and kind is not np.ndarray):
+                return fall_back(run, inputs, {})
+            return call_with(ufunc, inputs, run)
+        if ufunc is np.power and kind is int and not reflected and other == 2 and not isinstance(self, Scalar):
+            return call(np.square, (self,))
+        return call(ufunc, inputs)
+
+    def method(self: Array, other: Any) -> Any:
+        a = self._host
+        if a is not None:
+            if type(other) in _NUMBERS:
+                b, size = other, a.size
+            elif isinstance(other, Array) and (b := other._host) is not None:
+                size = a.size if a.shape == b.shape else a.size * b.size
+            else:
+                return general(self, other)
+            if size < current().eager_size:
+                value = run(b, a) if reflected else run(a, b)
+                if type(value) is not np.ndarray:
+                    return known_scalar(value) if isinstance(self, Scalar) or isinstance(other, Scalar) else value
+                array = new(ndarray)
+                array._host = value
+                array._owner = None
+                return array
+            if not a.dtype.isnative and getrefcount(self) <= _TEMPORARY:
+                return _like_elided(ufunc, reflected, a, other, general(self, other))
+        return general(self, other)
+
+    return method
+
+
+def _in_place(run: Method, ufunc: np.ufunc) -> Method:
+    def method(self: ndarray, other: Any) -> Any:
+        a = self._host
+        if a is not None and a.size < current().eager_size and not borrowing.readers:
+            b = other._host if isinstance(other, Array) else other if type(other) in _NUMBERS else None
+            if b is not None:
+                run(a, b)
+                return self
+        return call_with(ufunc, (self, other), out=(self,))
+
+    return method
+
+
+def _unary(run: Method, ufunc: np.ufunc) -> Method:
+    def method(self: Array) -> Any:
+        a = self._host
+        if type(a) is np.ndarray and a.ndim and a.size < current().eager_size:
+            return direct(run(a))
+        return call(ufunc, (self,))
+
+    return method
+
+
+def _matmul(a: Any, b: Any) -> Any:
+    return NotImplemented if _defers_to(b) else call_function(np.matmul, (a, b), {})
+
+
+def _matmul_in_place(self: ndarray, other: Any) -> ndarray:
+    product = _matmul(self, other)
+    if product.shape != self.shape or not np.can_cast(product.dtype, self.dtype, "same_kind"):
+        operator.imatmul(np.array(read(self)), other)  # for NumPy's error
+    assign(self, product)
+    return self
+
+
+def install() -> None:
+    for name, ufunc in _ARITHMETIC.items():
+        run = getattr(operator, f"__{name}__")
+        setattr(Array, f"__{name}__", _binary(run, ufunc, reflected=False))
+        setattr(Array, f"__r{name}__", _binary(run, ufunc, reflected=True))
+        setattr(ndarray, f"__i{name}__", _in_place(getattr(operator, f"__i{name}__"), ufunc))
+    for name, ufunc in _COMPARISONS.items():
+        setattr(Array, f"__{name}__", _binary(getattr(operator, name), ufunc, reflected=False))
+    for name, ufunc in _UNARY.items():
+        setattr(Array, f"__{name}__", _unary(getattr(operator, name), ufunc))
+    others = {
+        "__divmod__": lambda a, b: call(np.divmod, (a, b)),
+        "__rdivmod__": lambda a, b: call(np.divmod, (b, a)),
+        "__matmul__": _matmul,
+        "__rmatmul__": lambda a, b: _matmul(b, a),
+    }
+    for name, method in others.items():
+        setattr(Array, name, method)
+    setattr(ndarray, "__imatmul__", _matmul_in_place)  # noqa: B010
+    setattr(ndarray, "__hash__", None)  # noqa: B010

@@ -1,0 +1,49 @@
+"""Memory order. Nodes are always in C order, so an array in any other is a transposed view of one.
+
+An *order* lists the axes from the outermost in memory to the innermost.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lazyarr.graph.layout import Layout, Shape, dense
+
+
+def packed(shape: Shape, order: Sequence[int]) -> Layout:
+    """The layout without gaps that has its axes in `order`."""
+    inside = dense(tuple([shape[axis] for axis in order]))
+    return inside.transposed(sorted(range(len(shape)), key=order.__getitem__))
+
+
+def memory_order(shape: Shape, strides: Shape) -> list[int]:
+    """The order of a copy, as by `order="K"`."""
+    moving = [axis for axis, n in enumerate(shape) if n > 1]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return [next(ranked) if n > 1 else axis for axis, n in enumerate(shape)]
+
+
+def common_order(ndim: int, layouts: Sequence[Layout]) -> list[int]:
+    """The order of a ufunc's result: an axis moves inside another if every operand that moves on both agrees."""
+    steps = [[abs(stride) * (n > 1) for n, stride in zip(x.shape, x.strides)] for x in layouts]
+    order: list[int] = []
+    for axis in reversed(range(ndim)):
+        place = 0
+        for position, other in enumerate(order):
+            votes = [own[axis] < own[other] for own in steps if own[axis] and own[other]]
+            if votes and not all(votes):
+                break
+            if votes:
+                place = position + 1
+        order.insert(place, axis)
+    return order
+
+
+def named_order(name: str | None, layout: Layout) -> list[int] | None:
+    """The order that "C", "F", "A" or "K" means for an array like `layout`. None for any other name."""
+    axes = list(range(len(layout.shape)))
+    if name == "A":
+        name = "F" if layout.transposed(axes[::-1]).is_dense() and not layout.is_dense() else "C"
+    if name in ("K", None):
+        return memory_order(layout.shape, layout.strides)
+    return axes if name == "C" else axes[::-1] if name == "F" else None

@@ -1,0 +1,80 @@
+"""Asking for results: `eval`, `get` and `explain`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from sys import getrefcount
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lazyarr.engine.explanation import Explanation
+from lazyarr.frontend import hosting
+from lazyarr.frontend.array import Array, is_pending, layout_of, ndarray
+from lazyarr.frontend.cells import Cell
+
+MAX_NESTING = 100
+
+
+def _rebuilt(tree: Any, leaf: Callable[[Array], Any], depth: int = 0) -> Any:
+    if isinstance(tree, Array):
+        return leaf(tree)
+    if not isinstance(tree, tuple | list | dict):
+        return tree
+    if depth > MAX_NESTING:
+        raise ValueError(f"containers are nested more than {MAX_NESTING} deep, or contain themselves")
+    if isinstance(tree, dict):
+        copy = tree.copy()
+        copy.update({key: _rebuilt(value, leaf, depth + 1) for key, value in tree.items()})
+        return copy
+    items = [_rebuilt(item, leaf, depth + 1) for item in tree]
+    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+
+
+def arrays_in(tree: Any) -> list[Array]:
+    found: list[Array] = []
+    _rebuilt(tree, found.append)
+    return found
+
+
+def get(tree: Any) -> Any:
+    """Compute an array, or all those in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
+    if isinstance(tree, Array):
+        return hosting.export([tree])[0]
+    values = iter(hosting.export(arrays_in(tree)))
+    return _rebuilt(tree, lambda _: next(values))
+
+
+def eval(*arrays: Any) -> None:
+    """Compute arrays together and keep them on their device."""
+    found = arrays_in(arrays)
+    for array in found:
+        if is_pending(array) and _is_only_view(array) and 2 * array.size < array._cell.node.size:
+            node, array._layout = hosting.packed_node(array)
+            array._cell, array._owner = Cell(node), None
+    hosting.evaluate_all(found)
+
+
+def _holders(array: Array) -> tuple[int, int]:
+    return getrefcount(array._owner), getrefcount(array._cell)
+
+
+_probe = Array()
+_probe._owner, _probe._cell = [], Cell(None)  # type: ignore[arg-type]
+_ALONE = _holders(_probe)
+
+
+def _is_only_view(array: Array) -> bool:
+    """Whether nobody can see the rest of the array that this is a view of. That array has the cell too."""
+    plain = type(array._cell) is Cell and isinstance(array._owner, Array) and 0 not in layout_of(array).strides
+    return plain and _holders(array) == (_ALONE[0], _ALONE[1] + 1)
+
+
+def explain(*arrays: Any) -> Explanation:
+    """The plan for computing arrays together, without running it."""
+    return Explanation([hosting.packed_node(x)[0] for x in arrays_in(arrays) if is_pending(x)])
+
+
+def unpickle(values: NDArray[Any]) -> ndarray:
+    """Pickles name this function, so it stays here for good."""
+    return hosting.copy_in(values)

@@ -1,0 +1,103 @@
+"""`a[mask]`, whose length is not known until it is needed.
+
+Until then a selection is the whole array and the mask. Maps work on the whole, reductions skip
+what is masked, and assignment through the same mask is a `where`, so that none of them compacts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.frontend import hosting
+from lazyarr.frontend.array import Array, laid_out, lazy, located, ndarray, new
+from lazyarr.frontend.recording import BOOL, INT64, WEAK, align, apply, cast, constant, spread
+from lazyarr.frontend.reducing import Nest, scanned
+from lazyarr.graph.layout import Layout
+from lazyarr.graph.node import SCATTER, Node, Scatter, stored
+from lazyarr.ir.kernel import SCANNED
+from lazyarr.ops.elements import DType
+from lazyarr.runtime.memory import allocate
+
+
+class Selection(ndarray):
+    """`_deferred` is (values, mask). The first look at any other state compacts it into a plain `ndarray`."""
+
+    __slots__ = ()
+
+    @property
+    def dtype(self) -> DType:
+        return self._deferred[0].dtype  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        return 1
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_cell", "_layout", "_shape"):
+            raise AttributeError(f"'ndarray' object has no attribute {name!r}")
+        compacted = compact(*self._deferred)
+        self._cell, self._layout, self._shape = compacted._cell, compacted._layout, compacted._shape
+        self.__class__, self._deferred = ndarray, None  # type: ignore[assignment]
+        return getattr(self, name)
+
+
+def _frozen(array: Array) -> Array:
+    return laid_out(*located(array))
+
+
+def select(values: Array, mask: Array) -> Selection:
+    selection = new(Selection)
+    selection._host = selection._owner = None
+    selection._deferred = (_frozen(values), _frozen(mask))
+    return selection
+
+
+def same_mask(a: Array, b: Array) -> bool:
+    return a._host is None and b._host is None and located(a) == located(b)
+
+
+def uncompacted(values: Sequence[Any], mask: Array) -> list[Any] | None:
+    """The operands over all elements, if each is a single value or a selection by `mask`."""
+    if all(
+        same_mask(x._deferred[1], mask) if type(x) is Selection else type(x) in WEAK or np.ndim(x) == 0 for x in values
+    ):
+        return [x._deferred[0] if type(x) is Selection else x for x in values]
+    return None
+
+
+def map_selected(function: Callable[..., Any], inputs: Sequence[Any], options: dict[str, Any], can_fail: bool) -> Any:
+    """Apply an elementwise function without compacting, or return NotImplemented."""
+    first = next(x for x in inputs if type(x) is Selection)
+    mask = first._deferred[1]
+    whole, out = uncompacted(inputs, mask), options.get("out", (first,))
+    if whole is None or can_fail or options.keys() - {"out"} or len(out) > 1 or out[0] is not first:
+        return NotImplemented
+    values = function(*whole)
+    if not isinstance(values, Array) or values._host is not None or (options and values.dtype != first.dtype):
+        return NotImplemented
+    if not options:
+        return select(values, mask)
+    first._deferred = (values, mask)
+    return first
+
+
+def count(mask: Array) -> int:
+    nest = Nest(mask, tuple(range(mask.ndim)), keepdims=False)
+    return int(hosting.read(nest.result(nest.counted(*nest.nodes([mask], [BOOL])))))
+
+
+def compact(values: Array, mask: Array, length: int | None = None) -> Array:
+    """Each chosen element goes to the place that a running count of the mask gives it."""
+    length, size = count(mask) if length is None else length, mask.size
+    if length == 0:
+        return lazy(stored(allocate(0), (0,), values.dtype), (0,))  # type: ignore[no-any-return]
+    (node, chosen), _ = align([values, mask], [values.dtype, BOOL], mask.shape, list(range(mask.ndim)))
+    ranks = scanned("add", spread(cast(chosen, INT64), (size,)), (size,), SCANNED)
+    # A borrowed mask may have changed since it was counted.
+    places = apply("minimum", INT64, apply("subtract", INT64, ranks, constant(1, INT64)), constant(length - 1, INT64))
+    blank = spread(constant(0, node.dtype), (length,))
+    attr = Scatter(Layout((size,), (0,)), "", unique=True)
+    return lazy(Node(SCATTER, attr, (blank, places, node, chosen), (length,), length, node.dtype), (length,))  # type: ignore[no-any-return]

@@ -1,0 +1,106 @@
+"""Assignment to all of an array or a view."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine.settings import current
+from lazyarr.frontend import hosting
+from lazyarr.frontend.array import Array, arranged, direct, layout_of, located
+from lazyarr.frontend.cells import Pinned
+from lazyarr.frontend.order import memory_order
+from lazyarr.frontend.pending import note
+from lazyarr.frontend.recording import cast, common_shape, detached, has_kernels
+from lazyarr.graph.layout import Layout, Shape
+from lazyarr.graph.node import Node, update
+from lazyarr.ops.elements import DType
+
+
+def phantom(shape: Shape, dtype: DType = np.dtype(np.bool_)) -> Any:  # noqa: B008
+    """A NumPy array that takes no memory, on which NumPy raises its own errors about shapes, axes and indices."""
+    return np.ndarray(shape, dtype, bytearray(dtype.itemsize or 1), 0, (0,) * len(shape))
+
+
+def writes_at_once(target: Array) -> bool:
+    """Whether writes to it cannot be recorded."""
+    return target._host is not None or type(target._cell.home()) is Pinned or _overlaps_itself(layout_of(target))
+
+
+def _overlaps_itself(layout: Layout) -> bool:
+    reach = 0
+    for stride, n in sorted((abs(stride), n) for n, stride in zip(layout.shape, layout.strides) if n > 1):
+        if stride <= reach:
+            return True
+        reach += stride * (n - 1)
+    return False
+
+
+def check_writeable(target: Array) -> None:
+    if not (target._cell.writeable if target._host is None else target._host.flags.writeable):
+        raise ValueError("assignment destination is read-only")
+
+
+def assignable(value: Any, dtype: DType) -> Array:
+    """`value` as an array with kernels, converted as assignment converts it."""
+    if isinstance(value, Array) and has_kernels(value.dtype):
+        if value.dtype.kind == "c" and dtype.kind not in "cb":
+            np.empty(0, value.dtype).astype(dtype)  # for NumPy's warning
+        return detached(value)
+    if isinstance(value, np.ndarray) and value.dtype == dtype:
+        return direct(np.asarray(value))
+    if np.ndim(value) == 0:
+        cell = np.empty((), dtype)
+        cell[()] = hosting.read(value) if isinstance(value, Array) else value
+        return direct(cell)
+    return direct(np.asarray(value, dtype))
+
+
+def fitted(value: Array, shape: Shape) -> tuple[Node, Layout]:
+    """Where the value for each element of `shape` is. Assignment drops leading axes of one element."""
+    extra = max(value.ndim - len(shape), 0)
+    if any(n != 1 for n in value.shape[:extra]) or common_shape([value.shape[extra:], shape]) != shape:
+        shapes = [str(x).replace(" ", "") for x in (value.shape, shape)]
+        raise ValueError(f"could not broadcast input array from shape {shapes[0]} into shape {shapes[1]}")
+    node, (own, strides, offset) = located(value)
+    return node, Layout(own[extra:], strides[extra:], offset).broadcast_to(shape)
+
+
+def assign(target: Array, value: Any) -> None:
+    """`target[...] = value`"""
+    check_writeable(target)
+    if writes_at_once(target):
+        _assign_now(target, value)
+        return
+    lazy_value = isinstance(value, Array) and value._host is None
+    if lazy_value and value._cell is target._cell and layout_of(value) == layout_of(target):
+        return  # The second half of `a[i] += b`.
+    if target.size < current().eager_size:
+        involved = [target, value] if lazy_value else [target]
+        streak = hosting.small_streak(involved)
+        if not streak and (hosting.owns_storage(target) or target._cell.home().streak > hosting.MAX_STREAK):
+            _assign_now(target, value)
+            return
+    else:
+        target._cell.home().streak = 0
+    record_assignment(target, assignable(value, target.dtype))
+
+
+def _assign_now(target: Array, value: Any) -> None:
+    if isinstance(value, Array):
+        shared = value._host is None and target._host is None and value._cell.home() is target._cell.home()
+        # A view of the target's own memory would make that look shared, and have it copied whole.
+        value = hosting.read(value).copy() if shared else hosting.read(value)
+    hosting.writable([target])[0][...] = value
+
+
+def record_assignment(target: Array, value: Array) -> None:
+    region, cell = layout_of(target), target._cell
+    node, source = fitted(value, region.shape)
+    backward = [axis for axis, stride in enumerate(region.strides) if stride < 0]
+    order = memory_order(region.shape, region.strides)
+    new = arranged(node, source.flipped(backward), region.shape, order)
+    region = region.flipped(backward).transposed([axis for axis in order if region.shape[axis] != 1])
+    cell.node = update(cell.node, region, cast(new, target.dtype))
+    note(cell)

@@ -1,0 +1,1 @@
+"""From a graph to kernels. `planner.make_plan` reads top to bottom as the whole pipeline."""

@@ -1,0 +1,177 @@
+"""The heuristics of fusion. Whatever they answer, the values are the same.
+
+Costs count vector additions for each element.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from lazyarr.fusion.groups import Group
+from lazyarr.fusion.vertices import Vertex
+from lazyarr.fusion.walks import Walk
+from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
+from lazyarr.ir.kernel import MANY_ROWS, REDUCED, SCANNED, SHORT_REDUCTION, TILE, Phase
+from lazyarr.ops import table
+from lazyarr.ops.reducers import RUN, reducer
+
+Uses = Collection[tuple[Group, Walk]]
+
+LOAD_COST = 3
+# Writing a value and reading it back. On the reference machine that takes as long as 16 additions in the outer cache.
+STORE_COST = 16
+# What costs no more than two loads and an operation is recomputed however often it is used.
+CHEAP = 2 * LOAD_COST + 2
+# LLVM needs about 0.2 ms for each unit of cost, and more than that in larger functions.
+MAX_GROUP_COST = 1000
+MAX_USES = 64
+# Results up to this size are worth keeping just in case, and are copied to the caller.
+SMALL_BYTES = 1 << 16
+# A broadcast larger than this is recomputed a few times before it is stored.
+HUGE_BYTES = 1 << 25
+# Axes this short are unrolled, if the loops around them have enough points to repay a kernel for that one length.
+TINY_AXIS = 4
+MIN_UNROLLED_POINTS = 256
+# An array assembled from at most this many pieces, as by `concatenate` or `pad`, is fused into its readers.
+MAX_PIECES = 16
+# A row's temporaries must fit the outer cache.
+MAX_ROW_BYTES = 1 << 22
+# A stage with less than this share of a kernel's points rides along in it.
+MINOR = 8
+
+
+def estimate(vertices: Sequence[Vertex]) -> None:
+    """Fill in the estimates of each vertex from those of its arguments."""
+    cost_to_use: dict[Vertex, int] = {}
+    for vertex in vertices:
+        args = vertex.args
+        vertex.own_cost = _own_cost(vertex)
+        unrolls = vertex.reduced <= RUN and vertex.size >= MIN_UNROLLED_POINTS
+        vertex.loops = vertex.kind == SCAN or (vertex.kind == REDUCE and not unrolls)
+        if vertex.kind == UPDATE:
+            vertex.cost = max(cost_to_use[x] for x in args)
+            old = args[0]
+            if len(old.consumers) == 1 and (old.pieces or _is_constant(old)):
+                vertex.pieces = old.pieces + 1
+        else:
+            inputs = sum(cost_to_use[x] for x in set(args[vertex.kind == GATHER :]))
+            vertex.cost = min((vertex.own_cost + inputs) * vertex.reduced, MAX_GROUP_COST)
+        vertex.sources = (vertex.kind in (BUFFER, INDEX)) << vertex.slot
+        for arg in args:
+            vertex.sources |= arg.sources
+        created = vertex.is_leaf or _is_constant(vertex)
+        vertex.source_size = vertex.size if created else max(x.source_size for x in args)
+        vertex.repeats = (vertex.seen and vertex.cost > CHEAP) or any(x.repeats for x in args)
+        likely_stored = has_own_nest(vertex) or (_likely_uses(vertex) - 1) * vertex.cost > STORE_COST
+        cost_to_use[vertex] = min(vertex.cost, LOAD_COST) if likely_stored else vertex.cost
+
+
+def _own_cost(vertex: Vertex) -> int:
+    if vertex.kind == MAP:
+        return table.cost(vertex.attr, tuple(x.dtype for x in vertex.args), vertex.dtype)
+    return {BUFFER: LOAD_COST, GATHER: 3 * LOAD_COST, SCALAR: 0, VIEW: 0, UPDATE: 0, REQUIRE: 2}.get(vertex.kind, 1)
+
+
+def _is_constant(vertex: Vertex) -> bool:
+    return vertex.kind == VIEW and vertex.args[0].kind == SCALAR
+
+
+def _likely_uses(vertex: Vertex) -> float:
+    """Each view of a vertex is a use of its own, and its other consumers probably share one."""
+    views = sum(x.size for x in vertex.consumers if x.kind == VIEW)
+    return views / vertex.size + any(x.kind not in (VIEW, UPDATE) for x in vertex.consumers)
+
+
+def is_bloated(vertex: Vertex) -> bool:
+    """Whether broadcasting has made it much larger than what it is made from."""
+    return vertex.size > 4 * vertex.source_size and vertex.nbytes > SMALL_BYTES
+
+
+def is_patch(vertex: Vertex) -> bool:
+    """Whether a write is best made into the memory of the old values, rather than by a nest over all of them."""
+    if vertex.kind != UPDATE:
+        return vertex.kind == SCATTER
+    return vertex.box is None or not (0 < vertex.pieces <= MAX_PIECES or 2 * vertex.attr.size >= vertex.size)
+
+
+def has_own_nest(vertex: Vertex) -> bool:
+    """Whether a vertex cannot be computed element by element inside another's nest."""
+    return vertex.loops or is_patch(vertex)
+
+
+def can_be_recomputed(vertex: Vertex) -> bool:
+    """Whether every schedule gives `vertex` the same bits. This one is a rule: an array has one value."""
+    if vertex.kind != REDUCE or reducer(vertex.attr.reducer, vertex.args[0].dtype).exact:
+        return True
+    axes = sum(n > 1 and role == REDUCED for n, role in zip(vertex.attr.shape, vertex.attr.roles))
+    return vertex.reduced < SHORT_REDUCTION and axes <= 1
+
+
+def is_handed_over(vertex: Vertex) -> bool:
+    """Whether the caller gets the memory that a root is computed into, while its node stays pending."""
+    simple = can_be_recomputed(vertex) and not is_patch(vertex)
+    return vertex.exported and simple and vertex.nbytes > SMALL_BYTES and not (vertex.seen and vertex.repeats)
+
+
+def why_keep(vertex: Vertex, uses: Uses) -> str:
+    """The reason to evaluate a vertex for good because something outside the graph holds it, if there is one."""
+    if vertex.kind == VIEW:
+        return ""
+    if is_bloated(vertex) and not (vertex.repeats and (vertex.nbytes <= HUGE_BYTES or vertex.cost > 8 * STORE_COST)):
+        return ""
+    if 2 * sum(walk.layout.size for _, walk in uses) < vertex.size and not vertex.seen:
+        return ""
+    if vertex.kind in (UPDATE, SCATTER, REDUCE) and not vertex.pieces:
+        return "it is still in use"
+    if vertex.repeats:
+        return "it is still in use and was computed before"
+    if vertex.nbytes <= SMALL_BYTES and vertex.cost > STORE_COST:
+        return "it is still in use, and small"
+    return ""
+
+
+def why_store(vertex: Vertex, uses: Uses) -> str:
+    """The reason to store a vertex that could be computed wherever it is used, if there is one."""
+    if len(uses) > MAX_USES and vertex.cost > LOAD_COST:
+        return "it is read in too many places"
+    if vertex.cost <= CHEAP or vertex.kind == VIEW:
+        return ""
+    if any(group.cost > MAX_GROUP_COST for group, _ in uses):
+        return "the kernel that reads it is full"
+    if any(SCANNED in group.roles[-1:] for group, _ in uses):
+        return "it is computed on vectors, ahead of a scan"
+    times = sum(_evaluations(walk) for _, walk in uses) / vertex.size
+    if is_bloated(vertex) and vertex.nbytes > HUGE_BYTES and times <= 4:
+        return ""
+    if (times - 1) * vertex.cost > STORE_COST:
+        return f"it would be computed {times:.3g} times"
+    return ""
+
+
+def _evaluations(walk: Walk) -> int:
+    """How many times a nest computes the vertex that it walks. An unrolled axis shares what does not depend on it."""
+    shape, strides, _ = walk.layout
+    if not any(strides):
+        return 1
+    return math.prod(shape[:-1] if shape[-1] <= TINY_AXIS and not strides[-1] else shape)
+
+
+def should_join(group: Group, vertex: Vertex) -> bool:
+    """Sharing a nest pays when it shares loads."""
+    related = group.sources & vertex.sources or not vertex.sources
+    return bool(related) and group.cost <= MAX_GROUP_COST and len(group.stored) < 16
+
+
+def should_share_rows(phases: Sequence[Phase], shared: int) -> bool:
+    """Whether phases should run together on each tile of their first `shared` loops."""
+    rows = math.prod(phases[0].extents[:shared])
+    if rows < MANY_ROWS:
+        return all(phase.volume() <= TILE for phase in phases)
+    row_bytes = sum(x.access.strides[shared - 1] * x.access.dtype.itemsize for p in phases for x in p.outputs)
+    return len(phases) <= 32 and row_bytes <= MAX_ROW_BYTES
+
+
+def rides_along(points: int, other_points: int) -> bool:
+    """Whether two successive pieces of work make one kernel, because one of them is next to nothing."""
+    return min(points, other_points) == 1 or MINOR * min(points, other_points) <= max(points, other_points)

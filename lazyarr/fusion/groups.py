@@ -1,0 +1,97 @@
+"""Groups of stored vertices that share a loop nest, and the rules that make joining one legal."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+from lazyarr.fusion.vertices import Vertex
+from lazyarr.fusion.walks import Walk
+from lazyarr.graph.layout import Layout, Shape, dense
+from lazyarr.graph.node import REDUCE, SCAN, SCATTER
+from lazyarr.ir.kernel import PARALLEL
+from lazyarr.ops.reducers import reducer
+
+# A piecewise vertex cuts a nest into a grid of cells. A periodic stencil in three dimensions needs 27.
+MAX_CELLS = 81
+
+
+class Group:
+    """One loop nest. An `open` group takes more vertices; a scan, a scatter and a write in place stand alone."""
+
+    def __init__(self, number: int, vertex: Vertex, patch: bool) -> None:
+        self.bit = 1 << number
+        self.patch = patch  # It writes part of its first argument, in place if that is dead.
+        shape, roles = vertex.shape, PARALLEL * len(vertex.shape)
+        if vertex.loops:
+            shape, roles = vertex.attr.shape, vertex.attr.roles
+        elif patch:
+            shape = (vertex.attr.layout if vertex.kind == SCATTER else vertex.attr).shape
+            roles = PARALLEL * len(shape)
+        self.extents = tuple(n for n in shape if n != 1)
+        self.roles = "".join(role for n, role in zip(shape, roles) if n != 1)
+        self.reduces = vertex.loops and vertex.kind == REDUCE
+        sequential = self.reduces and reducer(vertex.attr.reducer, vertex.args[0].dtype).sequential
+        self.open = not (patch or sequential or vertex.kind == SCAN)
+        self.walk = Walk((0,) * len(self.extents), dense(self.extents))
+        self.cuts = [{0, n} for n in self.extents]
+        self.stored: list[Vertex] = []
+        self.later = 0  # the groups that must run after it, as a bit set
+        self.sources = 0
+        self.cost = 0
+
+    def cuts_with(self, walks: Iterable[Walk]) -> list[set[int]] | None:
+        """The cuts that keep each of `walks` whole as well, or None if the nest cannot be cut so."""
+        cuts = [set(x) for x in self.cuts]
+        for walk in walks:
+            for loop, (start, extent) in enumerate(zip(walk.corner, walk.layout.shape)):
+                cuts[loop] |= {start, start + extent}
+        if any(len(x) > 2 and role != PARALLEL for x, role in zip(cuts, self.roles)):
+            return None
+        cells = math.prod(len(x) - 1 for x in cuts)
+        return cuts if cells <= (MAX_CELLS if self.open else 1) else None
+
+    def cells(self) -> Iterator[tuple[Shape, Shape]]:
+        """The corner and the extents of each cell."""
+        for cell in itertools.product(*(itertools.pairwise(sorted(x)) for x in self.cuts)):
+            yield tuple(start for start, _ in cell), tuple(stop - start for start, stop in cell)
+
+    def admits(self, other: Group, uses: Iterable[tuple[Group, Walk]]) -> bool:
+        """Whether the vertex that would start `other`, and has these `uses`, may be computed in this nest instead."""
+        if not (self.open and other.open and self.extents == other.extents):
+            return False
+        if other.reduces:
+            cut = any(len(x) > 2 and role != PARALLEL for x, role in zip(self.cuts, other.roles))
+            if cut or (self.reduces and self.roles != other.roles):
+                return False
+        for user, walk in uses:
+            # A user in this nest can have the value at its own point, and only once that value is final.
+            if user.later & self.bit or (user is self and (other.reduces or walk != self.walk)):
+                return False
+        return True
+
+
+def run_before(group: Group, users: Iterable[Group], groups: Iterable[Group]) -> None:
+    """Note that `group` feeds `users`, and so does every group that feeds it."""
+    later = 0
+    for user in users:
+        if user is not group:
+            later |= user.bit | user.later
+    if later & ~group.later:
+        group.later |= later
+        if group.stored:
+            for other in groups:
+                if other.later & group.bit:
+                    other.later |= later
+
+
+def output_layout(group: Group, vertex: Vertex) -> Layout:
+    """Where each point of the group's nest lands in `vertex`."""
+    if group.patch:
+        region: Layout = vertex.attr.layout if vertex.kind == SCATTER else vertex.attr
+        return Layout(group.extents, tuple(s for n, s in zip(region.shape, region.strides) if n != 1), region.offset)
+    if not (vertex.loops and vertex.kind == REDUCE):
+        return group.walk.layout
+    kept = dense(tuple(n if role == PARALLEL else 1 for n, role in zip(group.extents, group.roles)))
+    return kept.broadcast_to(group.extents)

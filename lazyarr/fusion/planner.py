@@ -1,0 +1,105 @@
+"""Plans the evaluation of a graph: which kernels run, in which order, on which memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lazyarr.fusion import choices
+from lazyarr.fusion.buffers import Placed, place
+from lazyarr.fusion.lowering import lower_group
+from lazyarr.fusion.partition import partition
+from lazyarr.fusion.rows import Step, fuse_rows
+from lazyarr.fusion.vertices import Vertex, read_graph
+from lazyarr.graph.fingerprint import Fingerprint
+from lazyarr.graph.layout import Shape
+from lazyarr.ir.kernel import Kernel, Stage
+from lazyarr.ops.elements import DType
+
+
+class Result(NamedTuple):
+    """An array that a kernel writes. A slot is the number of a node in the fingerprint."""
+
+    slot: int
+    nbytes: int
+    overwrites: int | None  # the slot whose memory it takes
+    settles: tuple[int, ...]  # the nodes that it is the value of, from then on
+    shape: Shape
+    dtype: DType
+    reason: str
+    temporary: bool  # Nobody asked for it or holds it.
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    results: tuple[Result, ...]
+
+    @property
+    def points(self) -> int:
+        return sum(phase.volume() for stage in self.kernel.stages for phase in stage.phases)
+
+    @property
+    def can_fail(self) -> bool:
+        return any(x.kind == "require" for stage in self.kernel.stages for phase in stage.phases for x in phase.terms)
+
+    @property
+    def in_place(self) -> bool:
+        return any(result.overwrites is not None for result in self.results)
+
+
+class Plan(NamedTuple):
+    launches: tuple[Launch, ...]
+    root_slots: tuple[int, ...]  # where the value of each root is
+    computed: tuple[int, ...]  # the nodes that are computed and may stay pending
+
+
+def make_plan(graph: Fingerprint, roots: int, export: bool) -> Plan:
+    """Plan the first `roots` nodes. With `export`, their values go to the caller and need not be kept."""
+    vertices, by_number = read_graph(graph)
+    for number in range(roots):
+        by_number[number].root, by_number[number].exported = True, export
+    choices.estimate(vertices)
+    groups = partition(vertices)
+    steps = fuse_rows([Step(group, lower_group(group)) for group in groups])
+    launches = _merge_minor(_launch(placed) for placed in place(steps, vertices, len(graph.forms)))
+    computed = tuple(number for vertex in vertices if vertex.args and not vertex.kept for number in vertex.aliases)
+    return Plan(tuple(launches), tuple(by_number[number].slot for number in range(roots)), computed)
+
+
+def _launch(placed: Placed) -> Launch:
+    results = [_result(vertex, placed.reused.get(vertex.slot)) for vertex in placed.results]
+    for slot, nbytes in placed.spare:
+        dtype = results[0].dtype
+        results.append(
+            Result(slot, nbytes, None, (), (nbytes // dtype.itemsize,), dtype, "a write overlaps its own source", True)
+        )
+    return Launch(Kernel(tuple(placed.stages)), tuple(results))
+
+
+def _result(vertex: Vertex, overwrites: int | None) -> Result:
+    settles = () if vertex.root and not vertex.kept else tuple(vertex.aliases)
+    temporary = not (vertex.root or vertex.held)
+    return Result(vertex.slot, vertex.nbytes, overwrites, settles, vertex.shape, vertex.dtype, vertex.reason, temporary)
+
+
+def can_run_together(first: Iterable[Launch], second: Launch) -> bool:
+    """What runs in one native call is undone as one, and a write in place cannot be undone."""
+    launches = [*first, second]
+    return not (any(x.can_fail for x in launches) and any(x.in_place for x in launches))
+
+
+def _merge_minor(launches: Iterable[Launch]) -> Iterator[Launch]:
+    """Make one kernel of a nest and the small work around it, such as a mean's division or a boundary condition."""
+    stages: list[Stage] = []
+    results: list[Result] = []
+    points, can_fail, in_place = 0, False, False
+    for launch in launches:
+        can_fail, in_place = can_fail or launch.can_fail, in_place or launch.in_place
+        if results and ((can_fail and in_place) or not choices.rides_along(points, launch.points)):
+            yield Launch(Kernel(tuple(stages)), tuple(results))
+            stages, results, points, can_fail, in_place = [], [], 0, launch.can_fail, launch.in_place
+        stages += launch.kernel.stages
+        results += launch.results
+        points = max(points, launch.points)
+    if results:
+        yield Launch(Kernel(tuple(stages)), tuple(results))

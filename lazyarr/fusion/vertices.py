@@ -1,0 +1,92 @@
+"""The planner's working copy of a graph, with common subexpressions merged."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from lazyarr.graph.fingerprint import Fingerprint
+from lazyarr.graph.layout import Shape, box_of
+from lazyarr.graph.node import BUFFER, GATHER, INDEX, REDUCE, SCALAR, UPDATE, VIEW
+from lazyarr.ir.kernel import REDUCED
+from lazyarr.ops.elements import DType
+
+if TYPE_CHECKING:
+    from lazyarr.fusion.groups import Group
+
+
+class Vertex:
+    """A node, and what the planner has found out about it."""
+
+    def __init__(self, slot: int, kind: str, attr: Any, dtype: DType, shape: Shape, args: tuple[Vertex, ...]) -> None:
+        self.slot = slot  # its number in the fingerprint
+        self.aliases = [slot]  # the numbers of all nodes that compute the same
+        self.kind = kind
+        self.attr = attr.collapsed() if kind in (VIEW, GATHER) else attr
+        self.dtype = dtype
+        self.shape = shape
+        self.size = math.prod(shape)
+        self.args = args
+        self.consumers: list[Vertex] = []
+        self.box = box_of(attr, shape) if kind == UPDATE else None
+        self.held = False
+        self.seen = False
+        self.root = False
+        self.exported = False  # a root that goes to the caller, and need not be kept
+
+        # Estimated by `choices.estimate`.
+        self.own_cost = 0
+        self.cost = 0  # for each element, from the nearest stored vertices
+        self.sources = 0  # the buffers that it depends on, as a bit set
+        self.source_size = 0  # that of the largest array that it is made from
+        self.repeats = False  # It would redo work that an earlier evaluation did.
+        self.loops = False  # It is a reduction or a scan that takes a loop. A short reduction is unrolled instead.
+        self.pieces = 0  # the number of writes that assemble it from a constant, if that is how it is made
+
+        # Decided by `partition`.
+        self.group: Group | None = None  # The group that stores it. Without one it is computed where it is used.
+        self.reason = ""  # why it is stored
+        self.kept = False  # Its node must end up evaluated.
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.kind in (BUFFER, SCALAR, INDEX)
+
+    @property
+    def reduced(self) -> int:
+        """How many elements go into each of its own."""
+        if self.kind != REDUCE:
+            return 1
+        return math.prod(n for n, role in zip(self.attr.shape, self.attr.roles) if role == REDUCED)
+
+
+def read_graph(graph: Fingerprint) -> tuple[list[Vertex], dict[int, Vertex]]:
+    """The distinct vertices, arguments before their consumers, and the vertex of each node."""
+    by_number: dict[int, Vertex] = {}
+    distinct: dict[Any, Vertex] = {}
+    stack = list(reversed(range(len(graph.forms))))
+    while stack:
+        number = stack[-1]
+        if number in by_number:
+            stack.pop()
+            continue
+        kind, attr, dtype, shape, seen, *numbers = graph.forms[number]
+        if missing := [n for n in numbers if n not in by_number]:
+            stack += reversed(missing)
+            continue
+        args = tuple(by_number[n] for n in numbers)
+        key = number if kind in (BUFFER, SCALAR) else (kind, attr, dtype, shape, args)
+        if vertex := distinct.get(key):
+            vertex.aliases.append(number)
+        else:
+            vertex = distinct[key] = Vertex(number, kind, attr, dtype, shape, args)
+            for arg in dict.fromkeys(args):
+                arg.consumers.append(vertex)
+        vertex.held |= graph.held[number]
+        vertex.seen |= seen
+        by_number[number] = vertex
+    return list(distinct.values()), by_number

@@ -1,0 +1,1 @@
+"""What has been recorded: immutable nodes, strided layouts, and fingerprints of pending graphs."""

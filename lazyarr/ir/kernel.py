@@ -1,0 +1,135 @@
+"""Kernels as loop nests, in plain hashable data: what fusion hands to code generation.
+
+A `Phase` is one perfect loop nest. Its body is a list of `Term`s, and it has any number of
+`Output`s. A `Stage` is a sequence of phases under shared outer loops, which is what makes softmax
+one pass over memory. A `Kernel` runs its stages in turn. Operands are named by number: their *slot*.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# The role of a loop. Iterations of a parallel loop are independent, so it can be moved, tiled and vectorised.
+PARALLEL, REDUCED, SCANNED = "p", "r", "s"
+
+# A reduction of fewer elements than this adds them in order under every schedule, so it can be recomputed anywhere.
+SHORT_REDUCTION = 64
+# Work of this many points is not divided: it takes a few microseconds, and its temporaries fit the inner caches.
+TILE = 8192
+# So many independent rows keep the threads busy without dividing a row.
+MANY_ROWS = 16
+
+
+class Access(NamedTuple):
+    """The element at `offset + sum(index * stride)` of the operand in `slot`, with a stride for each loop."""
+
+    slot: int
+    dtype: np.dtype[Any]
+    offset: int
+    strides: tuple[int, ...]
+
+
+class Term(NamedTuple):
+    """One value at each point of a nest. `args` are the positions of earlier terms.
+
+    | kind | value |
+    |---|---|
+    | load | the element at `access`, moved by the one argument if there is one |
+    | scalar | the number in the slot of `access` |
+    | index | the position of `access` itself |
+    | apply | the operation `name` of the op table |
+    | fold | the reducer `name` over a few elements, whose operands follow each other in `args` |
+    | require | the second argument if the first holds; else 0, and a fault on the slot of `access` |
+    """
+
+    kind: str
+    dtype: np.dtype[Any]
+    args: tuple[int, ...] = ()
+    name: str = ""
+    access: Access | None = None
+
+
+class Output(NamedTuple):
+    """What a phase does with the terms `args`. `reducer` names the way to combine values of `dtype`.
+
+    | kind | effect on `access` |
+    |---|---|
+    | store | gets the arguments, side by side |
+    | reduce | gets the reduction over the reduced loops |
+    | merge | the same, where the arguments are the parts of a reducer's state |
+    | scan | gets the running reduction along the scanned loop |
+    | scatter | moved by the first argument, gets the second, combined if there is a reducer, where the third holds |
+    | place | the same, where no element is hit twice |
+    """
+
+    kind: str
+    access: Access
+    args: tuple[int, ...]
+    reducer: str = ""
+    dtype: np.dtype[Any] | None = None
+    size: int = 0  # of the operand that a scatter may write anywhere in
+
+
+class Phase(NamedTuple):
+    extents: tuple[int, ...]
+    roles: str
+    terms: tuple[Term, ...]
+    outputs: tuple[Output, ...]
+
+    def volume(self, role: str | None = None) -> int:
+        """The number of points in all loops, or in those of one role."""
+        return math.prod(n for n, own in zip(self.extents, self.roles) if role in (None, own))
+
+    def loads(self) -> Iterator[tuple[Access, bool]]:
+        """Each access that reads memory, and whether it is a gather."""
+        return ((t.access, bool(t.args)) for t in self.terms if t.kind == "load" and t.access)
+
+    def accesses(self) -> list[Access]:
+        return [x.access for x in self.terms if x.access] + [x.access for x in self.outputs]
+
+    def map_accesses(self, change: Callable[[Access], Access]) -> Phase:
+        return self._replace(
+            terms=tuple(x._replace(access=change(x.access)) if x.access else x for x in self.terms),
+            outputs=tuple(x._replace(access=change(x.access)) for x in self.outputs),
+        )
+
+
+class Stage(NamedTuple):
+    """Phases that run in turn on each tile of their first `shared` loops.
+
+    `local` slots never reach memory: each tile has them in scratch space of its own.
+    An `edge` is a thin border of a larger nest, worth little time to compile.
+    """
+
+    phases: tuple[Phase, ...]
+    shared: int = 0
+    local: frozenset[int] = frozenset()
+    edge: bool = False
+
+
+class Kernel(NamedTuple):
+    stages: tuple[Stage, ...]
+
+
+def dense_strides(extents: tuple[int, ...]) -> tuple[int, ...]:
+    """The strides of C order."""
+    strides, stride = [], 1
+    for extent in reversed(extents):
+        strides.append(stride)
+        stride *= extent
+    return tuple(strides[::-1])
+
+
+def span(offset: int, strides: tuple[int, ...], extents: tuple[int, ...]) -> tuple[int, int]:
+    """The lowest and the highest position that a strided walk visits."""
+    low = high = offset
+    for stride, extent in zip(strides, extents):
+        if stride < 0:
+            low += stride * (extent - 1)
+        else:
+            high += stride * (extent - 1)
+    return low, high

@@ -1,0 +1,249 @@
+"""Reducers: identity, lift, combine and finish over a tuple state. They serve reductions, scans and scatters."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lazyarr.ir.builder import Builder
+from lazyarr.ir.ssa import Value
+from lazyarr.ir.types import BOOL, F32, F64, I64
+from lazyarr.ops import table
+from lazyarr.ops.elementary.exact import two_sum
+from lazyarr.ops.elements import COMPUTED, DType, Element, from_parts, parts
+
+State = Sequence[Value]
+
+# Elements are taken in runs of this many. NumPy's pairwise sum has runs of 16 at its leaves, too.
+RUN = 16
+
+
+class Reducer:
+    """Reduces elements of `dtype`, each given as `arity` operands.
+
+    A reducer whose `combine` is dear has `runs`: it takes up to `RUN` elements by a cheap `step`
+    into a state of another form, from `open` to `close`, and only then combines.
+    """
+
+    arity = 1
+    runs = False
+    exact = True  # Any grouping gives the same bits.
+    in_order = False  # `step` must see positions rise.
+    sequential = False  # No regrouping at all.
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+        self.type = COMPUTED[dtype]
+        self.width = 2 if dtype.kind == "c" else 1
+
+    def identity(self, builder: Builder) -> State:
+        raise NotImplementedError
+
+    def combine(self, earlier: State, later: State) -> State:
+        raise NotImplementedError
+
+    def lift(self, operands: Sequence[Element]) -> State:
+        return [x for operand in operands for x in parts(operand)]
+
+    def finish(self, state: State) -> Element:
+        return from_parts(state)
+
+    def open(self, builder: Builder) -> State:
+        return self.identity(builder)
+
+    def step(self, run: State, operands: Sequence[Element]) -> State:
+        return self.combine(run, self.lift(operands))
+
+    def close(self, run: State) -> State:
+        return run
+
+    def fold(self, builder: Builder, operands: Sequence[Element]) -> Element:
+        """Reduce at most one run of elements, to the same bits as a loop."""
+        run = self.open(builder)
+        for start in range(0, len(operands), self.arity):
+            run = self.step(run, operands[start : start + self.arity])
+        return self.finish(self.close(run))
+
+
+class Monoid(Reducer):
+    """An associative operation of the op table."""
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        super().__init__(dtype)
+        self.name = name
+        self.exact = dtype.kind not in "fc" or name not in ("add", "multiply")
+        # A product that is regrouped overflows at other places, and float16 stalls at other places.
+        self.sequential = not self.exact and (name == "multiply" or dtype.itemsize == 2)
+
+    def identity(self, builder: Builder) -> State:
+        number = identity_of(self.name, self.dtype)
+        imaginary = 0 if self.name == "multiply" else number
+        return [builder.const(x, self.type) for x in (number, imaginary)[: self.width]]
+
+    def combine(self, earlier: State, later: State) -> State:
+        pair = [from_parts(earlier), from_parts(later)]
+        return parts(table.expand(self.name, (self.dtype, self.dtype), self.dtype, pair))
+
+
+class Sum(Reducer):
+    """A float sum whose error is that of one run at any length: runs are added up in twice the precision."""
+
+    runs = True
+    exact = False
+
+    def identity(self, builder: Builder) -> State:
+        return [builder.const(0, F64)] * (self.width * (1 if self.type is F32 else 2))
+
+    def open(self, builder: Builder) -> State:
+        return [builder.const(0, self.type)] * self.width
+
+    def step(self, run: State, operands: Sequence[Element]) -> State:
+        return [total + x for total, x in zip(run, parts(operands[0]))]
+
+    def close(self, run: State) -> State:
+        if self.type is F32:
+            return [x.to(F64) for x in run]
+        # Adding -0.0 changes nothing, so the compiler drops the addition.
+        return [*run, *[run[0].builder.const(-0.0, F64)] * self.width]
+
+    def combine(self, earlier: State, later: State) -> State:
+        if self.type is F32:
+            return [a + b for a, b in zip(earlier, later)]
+        sums = [two_sum(a, b) for a, b in zip(earlier[: self.width], later)]
+        errors = [a + b + error for a, b, (_, error) in zip(earlier[self.width :], later[self.width :], sums)]
+        return [total for total, _ in sums] + errors
+
+    def finish(self, state: State) -> Element:
+        if self.type is F32:
+            return from_parts([x.to(F32) for x in state])
+        # The error of an infinite sum is NaN.
+        pairs = zip(state[: self.width], state[self.width :])
+        return from_parts([total.builder.select(error.eq(error), total + error, total) for total, error in pairs])
+
+    def fold(self, builder: Builder, operands: Sequence[Element]) -> Element:
+        return from_parts(functools.reduce(lambda run, x: self.step(run, [x]), operands, self.open(builder)))
+
+
+class SquaredDeviation(Reducer):
+    """The sum of squared deviations from the mean, in one pass over float64 values.
+
+    The state is (count, pivot, mean - pivot, sum of squared deviations), merged by the rule of Chan,
+    Golub and LeVeque. The pivot is an element, so values far from zero lose no digits.
+    A run is (count, pivot, sum of x - pivot, sum of their squares), which needs no division.
+    """
+
+    runs = True
+    exact = False
+
+    def __init__(self, dtype: DType, masked: bool) -> None:
+        super().__init__(dtype)
+        self.arity = 1 + masked
+
+    def identity(self, builder: Builder) -> State:
+        return [builder.const(0, F64)] * 4
+
+    def step(self, run: State, operands: Sequence[Element]) -> State:
+        count, pivot, total, squares = run
+        x, *mask = self.lift(operands)
+        pivot = x.builder.select(count.eq(0), x, pivot)
+        deviation = x - pivot
+        stepped = [count + 1, pivot, total + deviation, squares + deviation * deviation]
+        return [x.builder.select(mask[0], new, old) for new, old in zip(stepped, run)] if mask else stepped
+
+    def close(self, run: State) -> State:
+        count, pivot, total, squares = run
+        builder = count.builder
+        mean = total / builder.apply("max", count, 1)
+        overflowed = squares.eq(math.inf) & (abs(total) < math.inf)
+        return [
+            count,
+            pivot,
+            mean,
+            builder.select(overflowed, squares, builder.apply("max", 0, squares - total * mean)),
+        ]
+
+    def combine(self, earlier: State, later: State) -> State:
+        builder = earlier[0].builder
+        count = earlier[0] + later[0]
+        pivot = builder.select(earlier[0].eq(0), later[1], earlier[1])
+        delta = (later[1] - pivot) + (later[2] - earlier[2])
+        shift = delta * (later[0] / builder.apply("max", count, 1))
+        return [count, pivot, earlier[2] + shift, earlier[3] + later[3] + shift * earlier[0] * delta]
+
+    def finish(self, state: State) -> Element:
+        return state[3]
+
+
+class ArgExtreme(Reducer):
+    """The position of the first largest or smallest value, or of the first NaN. Operands: value, position."""
+
+    arity = 2
+    in_order = True
+
+    def __init__(self, dtype: DType, largest: bool) -> None:
+        super().__init__(dtype)
+        self.largest = largest
+
+    def identity(self, builder: Builder) -> State:
+        worst = identity_of("maximum" if self.largest else "minimum", self.dtype)
+        return [builder.const(worst, self.type), builder.const(0, I64)]
+
+    def _beats(self, new: Value, best: Value) -> Value:
+        beats = ~(new <= best if self.largest else best <= new)
+        return beats & best.eq(best) if self.type.kind == "f" else beats
+
+    def step(self, run: State, operands: Sequence[Element]) -> State:
+        later = self.lift(operands)
+        beats = self._beats(later[0], run[0])
+        return [beats.builder.select(beats, new, old) for new, old in zip(later, run)]
+
+    def combine(self, earlier: State, later: State) -> State:
+        wins = self._beats(later[0], earlier[0]) | (~self._beats(earlier[0], later[0]) & (later[1] < earlier[1]))
+        return [wins.builder.select(wins, new, old) for new, old in zip(later, earlier)]
+
+    def finish(self, state: State) -> Element:
+        return state[1]
+
+
+# The associative operations, with the identity of each. None stands for the far end of the dtype's range.
+MONOIDS: dict[str, float | None] = {
+    "add": -0.0,
+    "multiply": 1,
+    "minimum": None,
+    "maximum": None,
+    "fmin": None,
+    "fmax": None,
+    "logical_and": 1,
+    "logical_or": 0,
+    "logical_xor": 0,
+    "bitwise_and": -1,
+    "bitwise_or": 0,
+    "bitwise_xor": 0,
+}
+
+
+def identity_of(name: str, dtype: DType) -> float:
+    """The number that leaves every value of `dtype` as it is under the monoid `name`."""
+    if (number := MONOIDS[name]) is not None:
+        return number
+    low = "max" in name
+    if dtype.kind in "fc":
+        return math.nan if name.startswith("f") else -math.inf if low else math.inf
+    if COMPUTED[dtype] is BOOL:
+        return not low
+    return np.iinfo(dtype).min if low else np.iinfo(dtype).max
+
+
+@functools.cache
+def reducer(name: str, dtype: DType) -> Reducer:
+    match name:
+        case "sum":
+            return Sum(dtype)
+        case "deviation" | "masked_deviation":
+            return SquaredDeviation(dtype, masked=name == "masked_deviation")
+        case "argmin" | "argmax":
+            return ArgExtreme(dtype, largest=name == "argmax")
+    return Monoid(name, dtype)

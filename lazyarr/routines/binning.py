@@ -1,0 +1,89 @@
+"""`bincount` and `histogram`, as scatters that add."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from lazyarr.frontend import hosting
+from lazyarr.frontend.array import Array, known_scalar, lazy
+from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.gathering import lookup
+from lazyarr.frontend.recording import FLOAT64, INT64, align, as_array, constant, converted, spread
+from lazyarr.graph.layout import Layout
+from lazyarr.graph.node import SCATTER, Node, Scatter
+from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.routines.searching import rank, table_of
+
+# `bincount` first tries so many bins, which saves a pass over the data to find how many it needs.
+LIKELY_BINS = 2048
+
+
+def _sums(bins: Array, weights: Any, size: int, dtype: DType, start: float = 0) -> Array:
+    """The sum of the `weights` in each of `size` bins, where `bins` has one axis and is known to be in range."""
+    (places, amounts), _ = align([bins, weights], [INT64, dtype], bins.shape)
+    attr, blank = Scatter(Layout(bins.shape, (0,)), "add", False), spread(constant(start, dtype), (size,))
+    return lazy(Node(SCATTER, attr, (blank, places, amounts), (size,), size, dtype), (size,))  # type: ignore[no-any-return]
+
+
+@routine(np.bincount, computes=False)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    index, least = as_array(x), operator.index(minlength)
+    amounts = None if weights is None else as_array(weights)
+    if index.ndim != 1 or not index.size or least < 0 or (amounts is not None and amounts.shape != index.shape):
+        return EAGER
+    if not np.can_cast(index.dtype, INT64) or (amounts is not None and amounts.dtype.kind not in "biuf"):
+        return NotImplemented
+    index = converted(index, INT64)
+    # A sum that starts at -0.0 and adds no -0.0 is still that only if nothing was added.
+    terms, dtype = (1, INT64) if amounts is None else (converted(amounts, FLOAT64) + 0.0, FLOAT64)
+
+    def attempt(size: int) -> Any:
+        """With one more bin at each end, for what is out of range."""
+        sums = hosting.read(_sums(index.clip(-1, size) + 1, terms, size + 2, dtype, -0.0))
+        used = (sums != 0) | (False if amounts is None else ~np.signbit(sums))
+        if used[0]:
+            raise ValueError("'list' argument must have no negative elements")
+        length = max(least, len(used) - 1 - int(used[::-1].argmax()))
+        return None if used[-1] else hosting.take_over(sums[1 : length + 1] + 0)
+
+    counts = attempt(max(least, LIKELY_BINS))
+    return attempt(int(index.max()) + 1) if counts is None else counts
+
+
+@routine(np.histogram, computes=False)
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    data, amounts = as_array(a), None if weights is None else as_array(weights)
+    if not data.size or not data.ndim or (amounts is not None and amounts.shape != data.shape):
+        return EAGER
+    dtype = INT64 if amounts is None else amounts.dtype
+    if isinstance(bins, str) or data.dtype.kind not in "iuf" or dtype not in (INT64, FLOAT64):
+        return NotImplemented
+    even = np.ndim(bins) == 0
+    sample = hosting.export([known_scalar(x) for x in (data.min(), data.max())]) if even and range is None else []
+    edges = np.histogram_bin_edges(
+        np.array(sample, data.dtype), operator.index(bins) if even else np.asarray(bins), range
+    )
+    common, count = np.result_type(edges.dtype, data.dtype), len(edges) - 1
+    if common not in COMPUTED or count < 1:
+        return NotImplemented
+    values, table = converted(data.reshape(-1), common), table_of(as_array(edges), common)
+    if even:  # The formula may be one bin off, and the edges decide.
+        scale = count / (float(edges[-1]) - float(edges[0]))
+        guess = (
+            ((values.astype(FLOAT64) - float(edges[0])) * scale)
+            .astype(np.int32 if count < 1 << 30 else INT64)
+            .clip(0, count - 1)
+            .astype(INT64)
+        )
+        index = guess - (values < lookup(table, guess)) + (values >= lookup(table, guess + 1))
+    else:
+        index = rank(table, values, right=True) - 1
+    inside = (values >= edges[0]) & (values <= edges[-1])
+    index = FUNCTIONS[np.where](inside, index.clip(0, count - 1), count)
+    counts = _sums(index, 1 if amounts is None else amounts.reshape(-1), count + 1, dtype)[:count].copy()
+    return counts / np.diff(edges).astype(FLOAT64) / counts.sum() if density else counts, hosting.take_over(
+        edges.copy()
+    )

@@ -1,0 +1,109 @@
+"""Choosing among values: `where`, `clip`, `nonzero` and `take`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine.settings import current
+from lazyarr.frontend import gathering, hosting, selection
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.dispatch import EAGER, routine
+from lazyarr.frontend.elementwise import call, call_with
+from lazyarr.frontend.indexing import picks_of
+from lazyarr.frontend.recording import BOOL, WEAK, as_array, common_shape, elementwise, operand
+from lazyarr.frontend.reducing import axes_of
+from lazyarr.frontend.selection import Selection
+from lazyarr.ops.elements import COMPUTED
+from lazyarr.routines.reductions import NO_VALUE, delivered
+
+
+def _is_small(operands: list[Any]) -> bool:
+    """Also true if the shapes do not broadcast, which NumPy is to report."""
+    arrays = [x for x in operands if type(x) not in WEAK]
+    shape = common_shape([x.shape for x in arrays])
+    if shape is None or 0 in shape or not arrays:
+        return True
+    return math.prod(shape) < current().eager_size and not hosting.small_streak(arrays)
+
+
+def _promoted(operands: list[Any]) -> Any:
+    return np.result_type(*(x if type(x) in WEAK else x.dtype for x in operands))
+
+
+@routine(np.where, grows=True, selects=True, computes=False)
+def where(condition: Any, /, *choices: Any) -> Any:
+    if len(choices) != 2:
+        return EAGER if choices or not isinstance(condition, Array) else condition.nonzero()
+    operands = [condition, *choices]
+    if any(type(x) is Selection for x in operands):
+        if (done := selection.map_selected(where, operands, {}, can_fail=False)) is not NotImplemented:
+            return done
+    operands = [as_array(condition), *map(operand, choices)]
+    if _is_small(operands):
+        return EAGER
+    if (dtype := _promoted(operands[1:])) not in COMPUTED or operands[0].dtype.kind not in "biufc":
+        return NotImplemented
+    # Unlike a ufunc, it wraps a Python integer that is out of range.
+    operands[1:] = [as_array(np.where(True, x, np.zeros((), dtype))) if type(x) is int else x for x in operands[1:]]
+    return elementwise("where", dtype, operands, [BOOL, dtype, dtype])
+
+
+@routine(np.clip, grows=True)
+def clip(
+    a: Any,
+    a_min: Any = NO_VALUE,
+    a_max: Any = NO_VALUE,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    **options: Any,
+) -> Any:
+    if options or (a_min is NO_VALUE) != (a_max is NO_VALUE) or (a_min is not NO_VALUE and not (min is max is None)):
+        return NotImplemented
+    array = as_array(a)
+    low, high = (min, max) if a_min is NO_VALUE else (a_min, a_max)
+    if array.dtype.kind in "iu":  # A Python integer beyond the dtype's range is no bound.
+        low = None if type(low) is int and low <= np.iinfo(array.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(array.dtype).max else high
+    operands = [array, *(operand(x) for x in (low, high) if x is not None)]
+    if _is_small(operands):
+        return EAGER
+    if len(operands) < 3:
+        ufunc = np.positive if len(operands) == 1 else np.minimum if low is None else np.maximum
+        return call(ufunc, operands) if out is None else call_with(ufunc, operands, out=(out,))
+    if (dtype := _promoted(operands)) not in COMPUTED:
+        return NotImplemented
+    clipped = elementwise("clip", dtype, operands, [dtype] * 3)
+    return delivered(clipped if clipped.shape else clipped.sum(dtype=dtype), out)
+
+
+@routine(np.nonzero, computes=False)
+def nonzero(a: Any) -> Any:
+    array = as_array(a)
+    return tuple(gathering.nonzero(array.astype(BOOL, copy=False))) if array.ndim else EAGER
+
+
+@routine(np.flatnonzero, computes=False)
+def flatnonzero(a: Any) -> Any:
+    return as_array(a).ravel().nonzero()[0]
+
+
+@routine(np.take, grows=True, computes=False)
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
+    array, index = as_array(a), as_array(indices)
+    if not (array.size and index.size and array.ndim and index.ndim) or mode not in ("raise", "wrap", "clip"):
+        return EAGER
+    if index.dtype.kind not in "iu" or array.dtype not in COMPUTED:
+        return NotImplemented
+    array, (axis,) = (array.ravel(), (0,)) if axis is None else (array, axes_of(axis, array.ndim))
+    if mode != "raise":
+        index, extent = index.astype(np.int64), array.shape[axis]
+        index = index % extent if mode == "wrap" else index.clip(0, extent - 1)
+    picks = picks_of(array, [*[slice(None)] * axis, index])
+    if not picks or picks.is_small():
+        return EAGER
+    return delivered(picks.gather(list(range(len(picks.shape)))), out)

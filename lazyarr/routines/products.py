@@ -1,0 +1,143 @@
+"""`matmul`, `dot` and `einsum`: BLAS on the arrays' own memory where it is best, and fused loops where it is not."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine.settings import current
+from lazyarr.frontend.array import Array, is_pending, known_scalar, laid_out, located
+from lazyarr.frontend.dispatch import EAGER, routine
+from lazyarr.frontend.fallback import through_numpy
+from lazyarr.frontend.recording import as_array, common_shape, converted
+from lazyarr.graph.layout import Layout
+from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.routines.reductions import delivered
+
+Labels = Sequence[Any]
+
+# Loops win when an element of an operand takes part in no more products than this. BLAS is built on reusing them.
+MAX_REUSE = 4
+
+
+def _extents(operands: Sequence[Array], labels: Sequence[Labels]) -> dict[Any, int] | None:
+    """The extent of each label. None if the operands disagree, or have no elements."""
+    extents: dict[Any, int] = {}
+    for operand, own in zip(operands, labels):
+        for label, n in zip(own, operand.shape):
+            if n != 1 and extents.get(label, 1) not in (1, n):
+                return None
+            extents[label] = n if n != 1 else extents.get(label, 1)
+    return None if 0 in extents.values() else extents
+
+
+def _contract(
+    operands: Sequence[Array], labels: Sequence[Labels], kept: Labels, extents: dict[Any, int], dtype: DType
+) -> Any:
+    """Multiply by broadcasting, and sum over the labels that are not `kept`."""
+    axes = [*kept, *(label for label in extents if label not in kept)]
+    product: Any = None
+    for operand, own in zip(operands, labels):
+        node, layout = located(operand)
+        strides = [
+            sum(s for x, n, s in zip(own, layout.shape, layout.strides) if x == label and n > 1) for label in axes
+        ]
+        factor = laid_out(node, Layout(tuple(extents[x] for x in axes), tuple(strides), layout.offset))
+        product = converted(factor, dtype) if product is None else product * converted(factor, dtype)
+    total = product.sum(tuple(range(len(kept), len(axes))), dtype)
+    return total.astype(dtype, "C") if kept else total
+
+
+def _loops_win(
+    operands: Sequence[Array], labels: Sequence[Labels], kept: Labels, extents: dict[Any, int], dtype: DType
+) -> bool:
+    if dtype.kind in "iu":  # BLAS has no integers.
+        return True
+    points = math.prod(extents.values())
+    largest = max(math.prod(extents[x] for x in kept), *(x.size for x in operands))
+    batched = any(all(label in own for own in labels) for label in kept)
+    summed = points // math.prod(extents[x] for x in kept)
+    # A single product of arrays that are in memory already is as fast in BLAS, and there it takes no compile.
+    return points <= MAX_REUSE * largest and (
+        batched or summed <= MAX_REUSE or len(operands) != 2 or any(map(is_pending, operands))
+    )
+
+
+def _product(
+    original: Any,
+    args: tuple[Any, ...],
+    operands: Sequence[Array],
+    labels: Sequence[Labels],
+    kept: Labels,
+    out: Any,
+    **blas: Any,
+) -> Any:
+    extents, dtype = _extents(operands, labels), np.result_type(*(x.dtype for x in operands))
+    if not extents or (math.prod(extents.values()) < current().eager_size and not any(map(is_pending, operands))):
+        return EAGER
+    if dtype not in COMPUTED or dtype.kind == "b" or dtype == np.float16:
+        return NotImplemented
+    if _loops_win(operands, labels, kept, extents, dtype):
+        return delivered(_contract(operands, labels, kept, extents, dtype), out)
+    return known_scalar(through_numpy(original, args, blas if out is None else blas | {"out": out}))
+
+
+@routine(np.matmul, grows=True, reduces=True)
+def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    a, b = as_array(x1), as_array(x2)
+    if options or not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        return EAGER
+    batch = common_shape([a.shape[:-2], b.shape[:-2]])
+    if batch is None:
+        return EAGER
+    labels = [[*range(2 - x.ndim, 0), *names] for x, names in ((a, "ik"[-a.ndim :]), (b, "kj"[: b.ndim]))]
+    kept = [*range(-len(batch), 0), *"i"[: a.ndim - 1], *"j"[: b.ndim - 1]]
+    return _product(np.matmul, (x1, x2), [a, b], labels, kept, out[0] if type(out) is tuple else out)
+
+
+@routine(np.dot, grows=True, reduces=True)
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    x, y = as_array(a), as_array(b)
+    if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(y.ndim, 2)] or out is not None:
+        return EAGER
+    left, right = [*range(x.ndim - 1), "k"], list[Any](range(x.ndim, x.ndim + y.ndim))
+    right[-min(y.ndim, 2)] = "k"
+    return _product(np.dot, (a, b), [x, y], [left, right], [label for label in left + right if label != "k"], None)
+
+
+def _parse(subscripts: str, operands: Sequence[Array]) -> tuple[list[Labels], Labels]:
+    """The labels of subscripts that NumPy has accepted. The axes of an ellipsis are numbered from its end."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+
+    def expand(term: str, width: int) -> list[Any]:
+        before, dots, after = term.partition("...")
+        return [*before, *(range(-width, 0) if dots else ()), *after]
+
+    terms = inputs.split(",")
+    widths = [x.ndim - len(term.replace("...", "")) for x, term in zip(operands, terms)]
+    if not arrow:
+        output = "..." + "".join(sorted(x for x, count in Counter(inputs).items() if count == 1 and x.isalpha()))
+    return [expand(term, width) for term, width in zip(terms, widths)], expand(output, max(widths))
+
+
+@routine(np.einsum, grows=True, reduces=True)
+def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -> Any:
+    if options or not args or not isinstance(args[0], str):
+        return NotImplemented
+    operands = [as_array(x) for x in args[1:]]
+    if any(x.dtype.kind not in "biufc" for x in operands):
+        return NotImplemented
+    np.einsum(args[0], *(np.zeros((1,) * x.ndim) for x in operands))  # for NumPy's errors
+    labels, kept = _parse(args[0], operands)
+    repeated = any(
+        len({n for x, n in zip(own, operand.shape) if x == label}) > 1
+        for own, operand in zip(labels, operands)
+        for label in own
+    )
+    if repeated or (len(operands) == 1 and set(labels[0]) == set(kept)):
+        return EAGER  # an error, or a view
+    return _product(np.einsum, args, operands, labels, kept, out, optimize=optimize or True)

@@ -1,0 +1,241 @@
+"""Reductions and scans over any axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.frontend.array import Array, ndarray
+from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, common_shape, constant
+from lazyarr.frontend.reducing import Nest, axes_of, reduced_dtype, scan
+from lazyarr.frontend.selection import Selection
+from lazyarr.frontend.writing import assign, assignable
+from lazyarr.graph.node import Node
+from lazyarr.ops.elements import COMPUTED, DType
+
+NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+_WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
+
+Build = Callable[[Nest, Node, Node | None], Node]
+
+
+def _reduction(a: Any, axis: Any, out: Any, keepdims: Any, where: Any, dtype: DType, build: Build) -> Any:
+    """`build(nest, values, mask)` makes the result from the values as `dtype`."""
+    array, mask = as_array(a), None if where is True or where is NO_VALUE else as_array(where)
+    if type(array) is Selection and mask is None and keepdims in (False, NO_VALUE) and axes_of(axis, 1):
+        (array, mask), axis = array._deferred, None
+    if not array.ndim or not array.size:
+        return EAGER
+    if dtype not in COMPUTED or (
+        mask is not None and (mask.dtype != BOOL or common_shape([mask.shape, array.shape]) != array.shape)
+    ):
+        return NotImplemented
+    nest = Nest(array, axes_of(axis, array.ndim), keepdims is not NO_VALUE and bool(keepdims))
+    values, *masks = nest.nodes([array] if mask is None else [array, mask], [dtype, BOOL])
+    return delivered(nest.result(build(nest, values, masks[0] if masks else None)), out)
+
+
+def delivered(value: Array, out: Any) -> Any:
+    """The result of a function that has an `out` argument."""
+    if out is None:
+        return value
+    if not isinstance(out, ndarray | np.ndarray) or out.shape != value.shape or out.dtype != value.dtype:
+        return NotImplemented  # NumPy would compute in the dtype of `out`, or raise.
+    assign(as_array(out), value)
+    return out
+
+
+def _as_dtype(dtype: Any) -> DType | None:
+    return None if dtype is None else np.dtype(dtype)
+
+
+def reduce_by(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, keepdims: Any, initial: Any, where: Any) -> Any:
+    name, kind = ufunc.__name__, reduced_dtype(ufunc, as_array(a).dtype, _as_dtype(dtype))
+    needs_element = name in _WITHOUT_IDENTITY and initial is NO_VALUE
+    if initial is None or np.ndim(initial) or (needs_element and where is not True and where is not NO_VALUE):
+        return NotImplemented
+
+    def build(nest: Nest, values: Node, mask: Node | None) -> Node:
+        node = nest.combine(name, values, mask)
+        if initial is not NO_VALUE:
+            return apply(
+                name, kind, *Nest(assignable(initial, kind), (), False).nodes([assignable(initial, kind)], [kind]), node
+            )
+        if needs_element and mask is not None:
+            return nest.unless_empty(node, mask, f"zero-size array to reduction operation {name} which has no identity")
+        return node
+
+    return _reduction(a, axis, out, keepdims, where, kind, build)
+
+
+def _arithmetic(original: Any, ufunc: np.ufunc) -> None:
+    @routine(original, reduces=True, selects=True)
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = NO_VALUE,
+        where: Any = True,
+    ) -> Any:
+        return reduce_by(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+
+def _extreme(original: Any, ufunc: np.ufunc) -> None:
+    @routine(original, reduces=True, selects=True, computes=False)
+    def function(
+        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = NO_VALUE, where: Any = True
+    ) -> Any:
+        return reduce_by(ufunc, a, axis, None, out, keepdims, initial, where)
+
+
+def _logical(original: Any, ufunc: np.ufunc) -> None:
+    @routine(original, reduces=True, selects=True, computes=False)
+    def function(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+        return reduce_by(ufunc, a, axis, None, out, keepdims, NO_VALUE, where)
+
+
+def _position(original: Any) -> None:
+    @routine(original, reduces=True, computes=False)
+    def function(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+        array = as_array(a)
+        if array.dtype.kind == "c" or isinstance(axis, tuple) or not array.dtype.isnative:
+            return NotImplemented
+        if not array.ndim or not array.size:
+            return EAGER
+        # The first of equal values wins, so reduced axes are walked in C order. The result has that order too.
+        nest = Nest(array, axes_of(axis, array.ndim), bool(keepdims), list(range(array.ndim)))
+        return delivered(
+            nest.result(nest.reduce(original.__name__, *nest.nodes([array], [array.dtype]), nest.position())), out
+        )
+
+
+def _cumulative(original: Any, ufunc: np.ufunc) -> None:
+    @routine(original)
+    def function(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        array = as_array(a)
+        return (
+            accumulate_by(ufunc, array.ravel(), 0, dtype, out)
+            if axis is None
+            else accumulate_by(ufunc, array, axis, dtype, out)
+        )
+
+
+def _cumulative_with_initial(original: Any, ufunc: np.ufunc) -> None:
+    @routine(original)
+    def function(
+        x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+    ) -> Any:
+        array = as_array(x)
+        if axis is None and array.ndim != 1:
+            return EAGER
+        running = accumulate_by(ufunc, array, axis or 0, dtype, None)
+        if isinstance(running, Array) and include_initial:  # Without its last element, this is the exclusive scan.
+            first = list(running.shape)
+            first[axis or 0] = 1
+            running = FUNCTIONS[np.concatenate](
+                [FUNCTIONS[np.full](first, ufunc.identity, running.dtype), running], axis or 0
+            )
+        return delivered(running, out) if isinstance(running, Array) else running
+
+
+def accumulate_by(ufunc: np.ufunc, array: Array, axis: Any, dtype: Any, out: Any) -> Any:
+    if not array.ndim or not array.size or axis is None or isinstance(axis, tuple):
+        return EAGER
+    kind = reduced_dtype(ufunc, array.dtype, _as_dtype(dtype))
+    if kind not in COMPUTED:
+        return NotImplemented
+    return delivered(scan(ufunc.__name__, array, axes_of(axis, array.ndim)[0], kind), out)
+
+
+_arithmetic(np.sum, np.add)
+_arithmetic(np.prod, np.multiply)
+for _original, _ufunc in ((np.min, np.minimum), (np.amin, np.minimum), (np.max, np.maximum), (np.amax, np.maximum)):
+    _extreme(_original, _ufunc)
+_logical(np.any, np.logical_or)
+_logical(np.all, np.logical_and)
+_position(np.argmin)
+_position(np.argmax)
+_cumulative(np.cumsum, np.add)
+_cumulative(np.cumprod, np.multiply)
+_cumulative_with_initial(np.cumulative_sum, np.add)
+_cumulative_with_initial(np.cumulative_prod, np.multiply)
+
+
+def _statistic_dtype(array: Array, dtype: Any) -> DType:
+    return (
+        np.dtype(dtype)
+        if dtype is not None
+        else FLOAT64
+        if array.dtype.kind in "biu"
+        else array.dtype.newbyteorder("=")
+    )
+
+
+@routine(np.mean, reduces=True, selects=True)
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    kind = _statistic_dtype(as_array(a), dtype)
+    if kind.kind not in "fc":
+        return NotImplemented
+
+    def build(nest: Nest, values: Node, mask: Node | None) -> Node:
+        total = nest.combine("add", cast(values, np.promote_types(kind, np.float32)), mask)
+        wide = np.promote_types(kind, FLOAT64)
+        return cast(apply("divide", wide, cast(total, wide), cast(nest.counted(mask), wide)), kind)
+
+    return _reduction(a, axis, out, keepdims, where, kind, build)
+
+
+def _spread(original: Any, root: bool) -> None:
+    @routine(original, reduces=True, selects=True)
+    def function(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+        *,
+        where: Any = True,
+        mean: Any = NO_VALUE,
+        correction: Any = NO_VALUE,
+    ) -> Any:
+        source, kind = as_array(a).dtype, _statistic_dtype(as_array(a), dtype)
+        lost = ddof if correction is NO_VALUE else correction
+        unusual = (
+            mean is not NO_VALUE
+            or (ddof != 0 and correction is not NO_VALUE)
+            or not isinstance(lost, int | float | np.number)
+        )
+        if unusual or kind.kind not in "fc" or (dtype is not None and "c" in (source.kind, kind.kind)):
+            return NotImplemented
+
+        def build(nest: Nest, values: Node, mask: Node | None) -> Node:
+            parts = [apply(x, FLOAT64, values) for x in ("real", "imag")] if kind.kind == "c" else [values]
+            sums = [
+                nest.reduce("deviation", x) if mask is None else nest.reduce("masked_deviation", x, mask) for x in parts
+            ]
+            total = sums[0] if len(sums) == 1 else apply("add", FLOAT64, *sums)
+            free = apply("subtract", FLOAT64, cast(nest.counted(mask), FLOAT64), constant(lost, FLOAT64))
+            variance = apply("divide", FLOAT64, total, apply("maximum", FLOAT64, free, constant(0, FLOAT64)))
+            variance = cast(variance, kind.type(0).real.dtype)
+            return apply("sqrt", variance.dtype, variance) if root else variance
+
+        return _reduction(a, axis, out, keepdims, where, np.promote_types(kind, FLOAT64), build)
+
+
+_spread(np.var, root=False)
+_spread(np.std, root=True)
+
+
+@routine(np.count_nonzero, reduces=True, selects=True, computes=False)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return _reduction(
+        a, axis, None, keepdims, True, BOOL, lambda nest, x, mask: nest.combine("add", cast(x, INT64), mask)
+    )

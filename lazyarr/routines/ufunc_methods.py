@@ -1,0 +1,82 @@
+"""`reduce`, `accumulate`, `outer` and `at`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lazyarr.frontend.array import Array, ndarray
+from lazyarr.frontend.dispatch import EAGER, routine
+from lazyarr.frontend.elementwise import call, resolve
+from lazyarr.frontend.indexing import key_items, picks_of
+from lazyarr.frontend.recording import as_array
+from lazyarr.frontend.ufuncs import METHODS, wrapped
+from lazyarr.frontend.writing import check_writeable, writes_at_once
+from lazyarr.ops.reducers import MONOIDS
+from lazyarr.routines.reductions import NO_VALUE, accumulate_by, reduce_by
+
+
+def _is_monoid(ufunc: np.ufunc) -> bool:
+    return ufunc.__name__ in MONOIDS and ufunc is getattr(np, ufunc.__name__)
+
+
+def _reduce(ufunc: np.ufunc) -> Any:
+    def reduce(
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = NO_VALUE,
+        where: Any = True,
+    ) -> Any:
+        return reduce_by(ufunc, array, axis, dtype, out[0] if type(out) is tuple else out, keepdims, initial, where)
+
+    return routine(ufunc.reduce, reduces=True, selects=True)(reduce) if _is_monoid(ufunc) else None
+
+
+def _accumulate(ufunc: np.ufunc) -> Any:
+    def accumulate(array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+        return accumulate_by(ufunc, as_array(array), axis, dtype, out[0] if type(out) is tuple else out)
+
+    return routine(ufunc.accumulate)(accumulate) if _is_monoid(ufunc) else None
+
+
+def _outer(ufunc: np.ufunc) -> Any:
+    def outer(a: Any, b: Any, /, **options: Any) -> Any:
+        a, b = as_array(a), as_array(b)
+        return wrapped(ufunc)(a[(..., *[None] * b.ndim)], b, **options)
+
+    return routine(ufunc.outer, grows=True)(outer) if ufunc.nin == 2 and not ufunc.signature else None
+
+
+def _at(ufunc: np.ufunc) -> Any:
+    combines = np.add if ufunc is np.subtract else ufunc
+
+    def at(a: Any, indices: Any, b: Any = None, /) -> Any:
+        if not isinstance(a, ndarray | np.ndarray) or b is None:
+            return EAGER
+        target, items = as_array(a), key_items(indices)
+        loop = resolve(ufunc, target.dtype, as_array(b).dtype)
+        if (
+            loop is None
+            or {*loop.inputs, *loop.outputs} != {target.dtype}
+            or (target._host is None and writes_at_once(target))
+        ):
+            return NotImplemented
+        if not any(isinstance(x, Array) for x in items) or not (picks := picks_of(target, items)):
+            return NotImplemented
+        if picks.is_small():
+            return EAGER
+        check_writeable(target)
+        values = as_array(b).astype(target.dtype)
+        picks.scatter(
+            as_array(call(np.negative, (values,))) if ufunc is np.subtract else as_array(values), combines.__name__
+        )
+        return None
+
+    return routine(ufunc.at)(at) if _is_monoid(combines) else None
+
+
+METHODS.update(reduce=_reduce, accumulate=_accumulate, outer=_outer, at=_at)

@@ -1,0 +1,68 @@
+"""Machine code, cached in memory and on disk by what it was made from."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+from lazyarr.codegen.target import Target
+from lazyarr.runtime import jit
+
+MAX_LOADED = 2048
+_CHECKSUM_BYTES = 32
+_loaded: OrderedDict[Hashable, jit.Code] = OrderedDict()
+
+
+def directory() -> Path:
+    if chosen := os.environ.get("LAZYARR_CACHE_DIR"):
+        return Path(chosen)
+    root = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return Path(root or os.path.expanduser("~/.cache"), "lazyarr")
+
+
+@functools.cache
+def _compiler() -> bytes:
+    """Identifies everything that turns a key into machine code."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256(jit.version().encode())
+    for part in ("ir", "ops", "codegen", "runtime"):
+        for path in sorted((package / part).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def machine_code(key: Hashable, target: Target, source: Callable[[], str]) -> tuple[jit.Code, bool]:
+    """The code for `key`, whose repr must say all that `source` depends on, and whether it had to be compiled."""
+    if code := _loaded.get((key, target)):
+        _loaded.move_to_end((key, target))
+        return code, False
+    path = directory() / hashlib.sha256(_compiler() + repr((key, target)).encode()).hexdigest()
+    found = _read(path)
+    binary = found or jit.compile_object(source(), target)
+    if not found:
+        _write(path, binary)
+    code = _loaded[key, target] = jit.load(binary)
+    if len(_loaded) > MAX_LOADED:
+        _loaded.popitem(last=False)
+    return code, not found
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    checksum, binary = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    return binary if checksum == hashlib.sha256(binary).digest() else None
+
+
+def _write(path: Path, binary: bytes) -> None:
+    """The cache is disposable: a failed write costs a compile, and a torn one fails its checksum."""
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(hashlib.sha256(binary).digest() + binary)

@@ -1,0 +1,100 @@
+"""The native loop that every thread runs during a launch: claim a task, wait for the pass before it, make its calls.
+
+    driver(passes, arguments, control, scratch, finish)
+
+`passes` is a list of integers. For each pass it has the number of its first task, that of the next
+pass's first, the length of the entry, and then the address of each function and of its table.
+It ends with a pass of no tasks. The control block has the next task to claim and the count of
+those done, each on a cache line of its own. With `finish`, the call returns only when all are done.
+
+A thread that comes late finds no task and touches nothing but `passes` and `control`, so nobody waits for it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+from lazyarr.codegen.llvm import ENTRY, YIELD
+from lazyarr.runtime import cache, jit
+
+_SOURCE = f"""
+declare i32 @{YIELD}()
+
+define private void @await(ptr %counter, i64 %least) nounwind {{
+start:
+  br label %poll
+poll:
+  %polls = phi i32 [0, %start], [%more, %again], [0, %idle]
+  %seen = load atomic i64, ptr %counter acquire, align 8
+  %ready = icmp sge i64 %seen, %least
+  br i1 %ready, label %end, label %again
+again:
+  %more = add i32 %polls, 1
+  %patient = icmp slt i32 %more, 2000
+  br i1 %patient, label %poll, label %idle
+idle:
+  call i32 @{YIELD}()
+  br label %poll
+end:
+  ret void
+}}
+
+define void @{ENTRY}(ptr %passes, ptr %arguments, ptr %control, ptr %scratch, i64 %finish) nounwind {{
+start:
+  %done = getelementptr i64, ptr %control, i64 8
+  br label %claim
+claim:
+  %from = phi ptr [%passes, %start], [%pass, %count]
+  %task = atomicrmw add ptr %control, i64 1 monotonic
+  br label %find
+find:
+  %pass = phi ptr [%from, %claim], [%next, %skip]
+  %first = load i64, ptr %pass
+  %stop.at = getelementptr i64, ptr %pass, i64 1
+  %stop = load i64, ptr %stop.at
+  %length.at = getelementptr i64, ptr %pass, i64 2
+  %length = load i64, ptr %length.at
+  %next = getelementptr i64, ptr %pass, i64 %length
+  %mine = icmp slt i64 %task, %stop
+  br i1 %mine, label %run, label %skip
+skip:
+  %last = icmp eq i64 %first, %stop
+  br i1 %last, label %leave, label %find
+run:
+  call void @await(ptr %done, i64 %first)
+  %number = sub i64 %task, %first
+  %calls = getelementptr i64, ptr %pass, i64 3
+  br label %call
+call:
+  %entry = phi ptr [%calls, %run], [%following, %call]
+  %function = load ptr, ptr %entry
+  %table.at = getelementptr i64, ptr %entry, i64 1
+  %table = load ptr, ptr %table.at
+  call void %function(ptr %table, ptr %arguments, i64 %number, ptr %scratch)
+  %following = getelementptr i64, ptr %entry, i64 2
+  %all = icmp eq ptr %following, %next
+  br i1 %all, label %count, label %call
+count:
+  fence seq_cst  ; Streaming stores are not ordered by a release.
+  atomicrmw add ptr %done, i64 1 release
+  br label %claim
+leave:
+  %least = mul i64 %stop, %finish
+  call void @await(ptr %done, i64 %least)
+  ret void
+}}
+"""
+
+Driver = Callable[[int, bytes, object, int, int], None]
+
+
+@functools.cache
+def driver() -> Driver:
+    """Calling it releases the GIL."""
+    code, _ = cache.machine_code("driver", jit.host(), lambda: _SOURCE)
+    pointer = ctypes.c_void_p
+    function = ctypes.CFUNCTYPE(None, pointer, ctypes.c_char_p, pointer, pointer, ctypes.c_int64)(code.address)
+    function.code = code  # type: ignore[attr-defined]
+    return function

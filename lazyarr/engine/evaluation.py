@@ -6,7 +6,7 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lazyarr.engine import profiling, settings
@@ -107,10 +107,12 @@ def _in_batches(launches: Sequence[Launch]) -> Iterator[list[Launch]]:
 
 
 _runnable = functools.lru_cache(MAX_PLANS)(_Runnable)
+# Its list of nodes gets holes as the plan lets go of them.
+_fingerprint: Callable[[Sequence[Node]], tuple[Fingerprint, list[Any]]] = fingerprint
 
 
-def evaluate(roots: Sequence[Node], export: bool = False) -> dict[Node, Buffer]:
-    """Compute `roots`, which are not empty, together.
+def evaluate(roots: Sequence[Node], device: str, export: bool = False) -> dict[Node, Buffer]:
+    """Compute `roots`, which are not empty, together on `device`.
 
     With `export`, a large root may stay pending, and the buffer that it was computed into is returned instead.
     """
@@ -118,8 +120,7 @@ def evaluate(roots: Sequence[Node], export: bool = False) -> dict[Node, Buffer]:
         pending = [node for node in dict.fromkeys(roots) if node.buffer is None]
         if not pending:
             return {}
-        nodes: list[Any]
-        graph, nodes = fingerprint(pending)
+        graph, nodes = _fingerprint(pending)
         # Borrowed memory may change, and what was computed from it must not.
         export = export and not any(node.buffer is not None and node.buffer.borrowed for node in nodes)
         runnable = _runnable(graph, len(pending), export)

@@ -19,7 +19,19 @@ MAX_THREADS = 1024
 class Settings(NamedTuple):
     device: str
     threads: int | None  # None for every core that the process may run on
-    eager_size: int
+    cpu_eager_size: int
+    eager_size: int  # that of `device`: only the CPU leaves small work to NumPy
+    fixed: bool = False  # An operation is under way, and has chosen `device`.
+
+
+# Until another device is named, no operation needs to look at where its operands are.
+only_cpu = True
+
+
+def _on(device: str, threads: int | None, eager_size: int, fixed: bool = False) -> Settings:
+    global only_cpu
+    only_cpu = only_cpu and device == "cpu"
+    return Settings(device, threads, eager_size, eager_size if device == "cpu" else 0, fixed)
 
 
 def devices() -> list[str]:
@@ -52,7 +64,7 @@ def _from_environment(name: str, least: int, most: int | None = None) -> int | N
 
 def _defaults() -> Settings:
     eager_size = _from_environment("LAZYARR_EAGER_SIZE", 0)
-    return Settings(
+    return _on(
         check_device(os.environ.get("LAZYARR_DEVICE") or None),
         _from_environment("LAZYARR_THREADS", 1, MAX_THREADS),
         DEFAULT_EAGER_SIZE if eager_size is None else eager_size,
@@ -76,12 +88,23 @@ def config(*, device: str | None = None, threads: int | None = None, eager_size:
     """
     old = current()
     token = _settings.set(
-        Settings(
+        _on(
             old.device if device is None else check_device(device),
             old.threads if threads is None else _checked("threads", threads, 1, MAX_THREADS),
-            old.eager_size if eager_size is None else _checked("eager_size", eager_size, 0),
+            old.cpu_eager_size if eager_size is None else _checked("eager_size", eager_size, 0),
         )
     )
+    try:
+        yield
+    finally:
+        _settings.reset(token)
+
+
+@contextlib.contextmanager
+def fixed_to(device: str) -> Iterator[None]:
+    """For the length of one operation."""
+    old = current()
+    token = _settings.set(_on(check_device(device), old.threads, old.cpu_eager_size, fixed=True))
     try:
         yield
     finally:

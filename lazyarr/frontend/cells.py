@@ -6,18 +6,20 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from lazyarr.engine.settings import current
 from lazyarr.frontend import borrowing
 from lazyarr.graph.node import MAP, Node
 
 
 class Cell:
-    __slots__ = ("__weakref__", "link", "node", "streak")
+    __slots__ = ("__weakref__", "device", "link", "node", "streak")
 
     link: Any  # of the kinds of cell below
     writeable = True
 
     def __init__(self, node: Node) -> None:
         self.node = node
+        self.device = current().device
         self.streak = 0  # small operations on or towards this value since the last large one
 
     def home(self) -> Cell:
@@ -34,6 +36,7 @@ class Derived(Cell):
 
     def __init__(self, parent: Cell) -> None:
         self.link = parent
+        self.device = parent.device
         self.streak = 0
 
     def home(self) -> Cell:

@@ -11,6 +11,7 @@ import numpy as np
 from lazyarr.engine.settings import current
 from lazyarr.frontend.array import Array, is_pending, known_scalar
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
+from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import errors_raise, has_kernels
 from lazyarr.frontend.selection import Selection
 
@@ -23,7 +24,7 @@ EAGER = object()
 
 
 def _survey(values: Any, selects: bool, depth: int = 0) -> tuple[bool, bool, bool]:
-    """Of the arrays among `values`: whether any is foreign, whether any has no kernels, whether any is large or pending."""
+    """Whether any array among `values` is foreign, whether any has no kernels, and whether any is large or pending."""
     foreign = unfit = large = False
     for value in values:
         if selects and type(value) is Selection:
@@ -52,10 +53,11 @@ def routine(
 
     def register(lazy_version: Function) -> Function:
         @functools.wraps(original, ("__name__", "__doc__"), ())
+        @placed
         def function(*args: Any, **kwargs: Any) -> Any:
             foreign, unfit, large = _survey((*args, *kwargs.values()) if kwargs else args, selects)
             if foreign or unfit or (computes and large and errors_raise()):
-                value = NotImplemented
+                value: Any = NotImplemented
             else:
                 value = lazy_version(*args, **kwargs) if large or grows else EAGER
             if value is EAGER or value is NotImplemented:

@@ -14,6 +14,7 @@ from lazyarr.frontend import hosting, selection
 from lazyarr.frontend.array import Array, Scalar, is_pending, known_scalar, layout_of, lazy, ndarray, result
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.order import memory_order, named_order, packed
+from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import (
     BOOL,
     WEAK,
@@ -69,7 +70,7 @@ def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: A
 def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     """A call without keywords. Its common case, whole lazy arrays of one shape and Python numbers, comes first."""
     kinds: list[Any] = []
-    like = None
+    like, now = None, current()
     for x in inputs:
         kind = type(x)
         if kind in WEAK:
@@ -77,13 +78,15 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
         elif kind is ndarray and x._host is None and x._layout is None and (like is None or x._shape == like._shape):
             kinds.append(x._cell.node.dtype)
             like = x
+            if x._cell.device != now.device:
+                return call_with(ufunc, inputs)
         else:
             return call_with(ufunc, inputs)
     loop = None if like is None or not like._shape else resolve(ufunc, *kinds)
     if like is None or loop is None or ufunc is np.power or len(loop.names) > 1 or errors_raise():
         return call_with(ufunc, inputs)
     size = like._cell.node.size
-    if size < current().eager_size or not size:
+    if size < now.eager_size or not size:
         return call_with(ufunc, inputs)
     try:
         args = [constant(x, to) if type(x) in WEAK else cast(x._cell.node, to) for x, to in zip(inputs, loop.inputs)]
@@ -92,6 +95,7 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     return lazy(Node(MAP, loop.names[0], tuple(args), like._shape, size, loop.outputs[0]), like._shape)
 
 
+@placed
 def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Any call. `run` is what NumPy would do for it, if that is not the ufunc itself."""
     run = run or ufunc
@@ -162,7 +166,7 @@ def _raise_shape_error(ufunc: np.ufunc, operands: Sequence[Any], outs: Sequence[
         return x if x is None or type(x) in WEAK else phantom(x.shape, x.dtype if x.dtype.kind != "O" else BOOL)
 
     options = {"out": tuple(map(stand_in, outs))} if outs else {}
-    ufunc(*map(stand_in, operands), **options, **{"where": stand_in(x) for x in masks})
+    ufunc(*map(stand_in, operands), **options, where=stand_in(masks[0]) if masks else True)
 
 
 def _can_fail(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
@@ -173,7 +177,7 @@ def _can_fail(ufunc: np.ufunc, inputs: Sequence[Any]) -> bool:
 def _record(
     ufunc: np.ufunc, operands: list[Any], outs: Sequence[Any], masks: list[Any], shape: Shape, options: dict[str, Any]
 ) -> list[Any] | None:
-    kinds = [type(x) if type(x) in WEAK else x.dtype.newbyteorder("=") for x in operands]
+    kinds: list[Any] = [type(x) if type(x) in WEAK else x.dtype.newbyteorder("=") for x in operands]
     kinds += [None if x is None else x.dtype for x in outs]
     dtype = None if options.get("dtype") is None else np.dtype(options["dtype"])
     loop = resolve(ufunc, *kinds, dtype=dtype, casting=options.get("casting", "same_kind"))

@@ -1,4 +1,4 @@
-"""Runs any NumPy function on lazyarr's arrays, without copies, keeping the writes that it makes and the views that it returns."""
+"""Runs any NumPy function on our arrays without copies, and keeps the writes and the views that it makes."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from lazyarr.engine import profiling
 from lazyarr.frontend import borrowing, hosting
 from lazyarr.frontend.array import Array, Scalar, direct, direct_view, view_of
 from lazyarr.frontend.cells import ReadOnly
+from lazyarr.frontend.placement import placed
 from lazyarr.graph.layout import Layout
 from lazyarr.runtime.memory import address_of
 
@@ -50,7 +51,12 @@ def fall_back(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping
 
 
 def through_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    return _Call(function, args, kwargs).run()
+    return _run(function, *args, **kwargs)
+
+
+@placed
+def _run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _Call(function, args, {name: value for name, value in kwargs.items() if name != "device"}).run()
 
 
 def _name(function: Callable[..., Any]) -> str:

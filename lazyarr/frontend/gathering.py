@@ -64,10 +64,10 @@ def lookup(table: Array, index: Array) -> Array:
 
 
 def nonzero(mask: Array) -> list[Array]:
-    flat = selection.compact(lazy(positions(mask.size), mask.shape), mask)
+    flat: Any = selection.compact(lazy(positions(mask.size), mask.shape), mask)
     indices: list[Array] = []
     for extent in mask.shape[:0:-1]:
-        flat, within = divmod(flat, extent)  # type: ignore[call-overload]
+        flat, within = divmod(flat, extent)
         indices.append(within)
     return [flat, *indices[::-1]]
 
@@ -150,7 +150,7 @@ class Picks:
             elif not only_known:
                 nest = Nest(index, tuple(range(index.ndim)), keepdims=False)
                 worst.append(
-                    nest.result(nest.reduce("bitwise_or", checked(*nest.nodes([index], [INT64]), axis, extent)))
+                    nest.result(nest.reduce("bitwise_or", checked(nest.nodes([index], [INT64])[0], axis, extent)))
                 )
         hosting.evaluate_all(worst)
 

@@ -70,9 +70,9 @@ def read(array: Array) -> Any:
         if not _wants_all(array):
             node.seen = True
             part, layout = packed_node(array)
-            compute([part])
+            compute([(part, array._cell.device)])
             return _strided(part.buffer, part.dtype, layout or layout_of(array))
-        compute([node])
+        compute([(node, array._cell.device)])
     if isinstance(array, Scalar):
         array._host = _in_storage(array)[()]
         return array._host
@@ -81,9 +81,9 @@ def read(array: Array) -> Any:
 
 def evaluate_all(arrays: Sequence[Array], whole: bool = True) -> None:
     """Compute together the arrays, or unless `whole` those of them that `read` would compute whole."""
-    nodes = [x._cell.home().node for x in arrays if x._host is None and (whole or _wants_all(x))]
-    if any(node.buffer is None for node in nodes):
-        compute(nodes)
+    cells = [x._cell.home() for x in arrays if x._host is None and (whole or _wants_all(x))]
+    if pending := [(cell.node, cell.device) for cell in cells if cell.node.buffer is None]:
+        compute(pending)
 
 
 def export(arrays: Sequence[Array]) -> list[Any]:
@@ -92,7 +92,8 @@ def export(arrays: Sequence[Array]) -> list[Any]:
     for number, array in enumerate(arrays):
         if array._host is None and array._cell.home().node.buffer is None:
             wanted[number] = packed_node(array)
-    handed = compute([node for node, _ in wanted.values()], export=True) if wanted else {}
+    placed = [(node, arrays[number]._cell.device) for number, (node, _) in wanted.items()]
+    handed = compute(placed, export=True) if wanted else {}
     taken: set[Buffer] = set()
     values = []
     for number, array in enumerate(arrays):

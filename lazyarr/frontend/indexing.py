@@ -1,4 +1,4 @@
-"""`a[key]` and `a[key] = value`: basic keys give views, masks give selections, and integer arrays gather and scatter."""
+"""`a[key]` and `a[key] = value`: basic keys give views, masks select, and integer arrays gather and scatter."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from lazyarr.frontend import borrowing, hosting, selection
 from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, view_of
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.gathering import Picks, nonzero
+from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, as_array, common_shape, elementwise, has_kernels
 from lazyarr.frontend.selection import Selection
 from lazyarr.frontend.writing import assign, assignable, check_writeable, phantom, writes_at_once
@@ -93,6 +94,11 @@ def get_item(array: Array, key: Any) -> Any:
     if host is not None and _is_plain(key):
         value = host[key]
         return direct_view(array, value) if type(value) is np.ndarray else value
+    return _get(array, key)
+
+
+@placed
+def _get(array: Array, key: Any) -> Any:
     items = key_items(key)
     if _is_basic(items):
         view = _view(array, items)
@@ -143,7 +149,7 @@ def picks_of(array: Array, items: list[Any]) -> Picks | None:
             return None
         if isinstance(item, Array) or type(item) is int:
             # Beside an array an integer is an array too, which decides where the picked axes go.
-            own = nonzero(item) if _is_mask(item) else [as_array(item)]
+            own = nonzero(as_array(item)) if _is_mask(item) else [as_array(item)]
             indices += [(axis + k, index) for k, index in enumerate(own)]
             spread += own
         else:
@@ -164,7 +170,12 @@ def set_item(array: Array, key: Any, value: Any) -> None:
         if borrowing.readers and isinstance(part := host[key], np.ndarray | np.generic):
             borrowing.protect(part if isinstance(part, np.ndarray) else host)
         host[key] = value
-        return
+    else:
+        _set(array, key, value)
+
+
+@placed
+def _set(array: Array, key: Any, value: Any) -> None:
     items = key_items(key)
     if _is_basic(items):
         if _is_element(array, items) and not isinstance(value, Array) and np.ndim(value):

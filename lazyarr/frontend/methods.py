@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lazyarr.engine.settings import check_device
 from lazyarr.frontend import hosting, indexing, operators, results
 from lazyarr.frontend.array import Array, Scalar, direct_view, layout_of, ndarray, result, view_of
 from lazyarr.frontend.cells import Part, ReadOnly
@@ -18,6 +17,7 @@ from lazyarr.frontend.elementwise import call
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.flags import Flags
 from lazyarr.frontend.hosting import read
+from lazyarr.frontend.placement import device_of, placed
 from lazyarr.frontend.recording import apply
 from lazyarr.frontend.ufuncs import wrapped
 from lazyarr.frontend.writing import assign
@@ -81,7 +81,7 @@ class _Common(Array):
 
     @property
     def device(self) -> str:
-        return "cpu"
+        return device_of(self)
 
     @property
     def T(self) -> Any:
@@ -92,8 +92,7 @@ class _Common(Array):
         return self.swapaxes(-1, -2)
 
     def to_device(self, device: str, /, *, stream: None = None) -> Array:
-        check_device(device)
-        return self
+        return results.moved(self, device)
 
     def eval(self) -> Array:
         """Compute the array now and keep it on its device. Returns the array."""
@@ -164,6 +163,7 @@ def _has_array(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 
 def _part(name: str) -> property:
+    @placed
     def get(self: Array) -> Any:
         if self._host is not None:
             return through_numpy(operator.attrgetter(name), (self,), {})

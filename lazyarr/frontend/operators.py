@@ -138,7 +138,7 @@ def _matmul(a: Any, b: Any) -> Any:
 def _matmul_in_place(self: ndarray, other: Any) -> ndarray:
     product = _matmul(self, other)
     if product.shape != self.shape or not np.can_cast(product.dtype, self.dtype, "same_kind"):
-        operator.imatmul(np.array(read(self)), other)  # for NumPy's error
+        np.array(read(self)).__imatmul__(other)  # for NumPy's error
     assign(self, product)
     return self
 

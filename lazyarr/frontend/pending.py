@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from weakref import ref
 
 from lazyarr.engine import cuts
@@ -43,19 +43,27 @@ class _Watch:
         live = list(dict.fromkeys(cell.home() for weak in self.cells if (cell := weak())))
         live = [cell for cell in live if cell.node.args]
         self.cells = [ref(cell) for cell in (live[-RECHECKED:] if due else live)]
-        pinning, deep = cuts.choose(list(dict.fromkeys(cell.node for cell in live)))
-        _evaluate_quietly(pinning + deep if due or pinning else [])
+        for device, nodes in _by_device((cell.node, cell.device) for cell in live).items():
+            pinning, deep = cuts.choose(nodes)
+            _evaluate_quietly(pinning + deep if due or pinning else [], device)
         self.next_check = pool.allocated + CHECK_BYTES
 
 
-def _evaluate_quietly(nodes: Sequence[Node]) -> None:
+def _by_device(placed: Iterable[tuple[Node, str]]) -> dict[str, list[Node]]:
+    nodes: dict[str, list[Node]] = {}
+    for node, device in dict(placed).items():
+        nodes.setdefault(device, []).append(node)
+    return nodes
+
+
+def _evaluate_quietly(nodes: Sequence[Node], device: str) -> None:
     """An error belongs to whoever asks for the array, so the array stays pending until then."""
     try:
-        evaluate(nodes)
+        evaluate(nodes, device)
     except (IndexError, ValueError, MemoryError):
         for node in nodes:
             with contextlib.suppress(IndexError, ValueError, MemoryError):
-                evaluate([node])
+                evaluate([node], device)
 
 
 class _Local(threading.local):
@@ -75,8 +83,11 @@ def note(cell: Cell) -> None:
         watch.check()
 
 
-def compute(nodes: Sequence[Node], export: bool = False) -> dict[Node, Buffer]:
-    """Evaluate for the user. Cuts are counted from here, so a function that is called again is cut as before."""
+def compute(placed: Iterable[tuple[Node, str]], export: bool = False) -> dict[Node, Buffer]:
+    """Evaluate nodes for the user, each on its device.
+
+    Cuts are counted from here, so a function that is called again is cut as before.
+    """
     watch = _local.watch
     watch.operations = 0
     if len(watch.cells) > 4 * MAX_OPERATIONS:
@@ -84,4 +95,7 @@ def compute(nodes: Sequence[Node], export: bool = False) -> dict[Node, Buffer]:
         watch.cells = [weak for weak in watch.cells if (cell := weak()) and cell.node.args]
         if len(watch.cells) > 2 * MAX_OPERATIONS:
             watch.operations = 2 * MAX_OPERATIONS
-    return evaluate(nodes, export)
+    handed = {}
+    for device, nodes in _by_device(placed).items():
+        handed.update(evaluate(nodes, device, export))
+    return handed

@@ -6,12 +6,18 @@ from collections.abc import Callable
 from sys import getrefcount
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from lazyarr.engine.explanation import Explanation
+from lazyarr.engine.settings import check_device, fixed_to
 from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, is_pending, layout_of, ndarray
+from lazyarr.frontend.array import Array, Scalar, is_pending, laid_out, layout_of, located, ndarray, result
+from lazyarr.frontend.borrowing import snapshot
 from lazyarr.frontend.cells import Cell
+from lazyarr.frontend.placement import device_of, placed
+from lazyarr.graph.layout import Layout
+from lazyarr.graph.node import Node
 
 MAX_NESTING = 100
 
@@ -38,7 +44,7 @@ def arrays_in(tree: Any) -> list[Array]:
 
 
 def get(tree: Any) -> Any:
-    """Compute an array, or all those in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
+    """Compute the arrays in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
     if isinstance(tree, Array):
         return hosting.export([tree])[0]
     values = iter(hosting.export(arrays_in(tree)))
@@ -51,7 +57,7 @@ def eval(*arrays: Any) -> None:
     for array in found:
         if is_pending(array) and _is_only_view(array) and 2 * array.size < array._cell.node.size:
             node, array._layout = hosting.packed_node(array)
-            array._cell, array._owner = Cell(node), None
+            array._cell.node, array._owner = node, None
     hosting.evaluate_all(found)
 
 
@@ -72,7 +78,29 @@ def _is_only_view(array: Array) -> bool:
 
 def explain(*arrays: Any) -> Explanation:
     """The plan for computing arrays together, without running it."""
-    return Explanation([hosting.packed_node(x)[0] for x in arrays_in(arrays) if is_pending(x)])
+    return _explain(*arrays_in(arrays))
+
+
+@placed
+def _explain(*arrays: Array) -> Explanation:
+    return Explanation([hosting.packed_node(x)[0] for x in arrays if is_pending(x)])
+
+
+def moved(array: Array, device: str) -> Array:
+    """The array itself if it is on `device`, or else a copy there. The data moves when a kernel first needs it."""
+    if device_of(array) == check_device(device):
+        return array
+    eval(array)
+    with fixed_to(device):
+        if array._host is not None and not isinstance(array, Scalar):
+            return hosting.copy_in(array._host)
+        return (result if isinstance(array, Scalar) else laid_out)(*_evaluated(array))  # type: ignore[no-any-return]
+
+
+def _evaluated(array: Array) -> tuple[Node, Layout]:
+    if array._host is None and array._layout is None and type(array._cell) is Cell:
+        return located(array)
+    return snapshot(np.asarray(hosting.read(array)))
 
 
 def unpickle(values: NDArray[Any]) -> ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, laid_out, lazy, located, ndarray, new
+from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, INT64, WEAK, align, apply, cast, constant, spread
 from lazyarr.frontend.reducing import Nest, scanned
 from lazyarr.graph.layout import Layout
@@ -89,6 +90,7 @@ def count(mask: Array) -> int:
     return int(hosting.read(nest.result(nest.counted(*nest.nodes([mask], [BOOL])))))
 
 
+@placed
 def compact(values: Array, mask: Array, length: int | None = None) -> Array:
     """Each chosen element goes to the place that a running count of the mask gives it."""
     length, size = count(mask) if length is None else length, mask.size

@@ -12,6 +12,7 @@ from lazyarr.frontend.array import Array, arranged, direct, layout_of, located
 from lazyarr.frontend.cells import Pinned
 from lazyarr.frontend.order import memory_order
 from lazyarr.frontend.pending import note
+from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import cast, common_shape, detached, has_kernels
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import Node, update
@@ -67,6 +68,7 @@ def fitted(value: Array, shape: Shape) -> tuple[Node, Layout]:
     return node, Layout(own[extra:], strides[extra:], offset).broadcast_to(shape)
 
 
+@placed
 def assign(target: Array, value: Any) -> None:
     """`target[...] = value`"""
     check_writeable(target)

@@ -34,12 +34,12 @@ class Type(Enum):
     @property
     def signed(self) -> Type:
         """The signed integer type of the same width."""
-        return Type(("i", self.bits))
+        return Type[f"I{self.bits}"]
 
     @property
     def unsigned(self) -> Type:
         """The unsigned integer type of the same width."""
-        return Type(("u", self.bits))
+        return Type[f"U{self.bits}"]
 
     def wrap(self, number: int) -> int:
         """Reduce `number` to the range of this integer type."""

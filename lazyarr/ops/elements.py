@@ -23,7 +23,7 @@ Element: TypeAlias = Value | Complex
 # The type in which each part of an element is computed. A float16 is a float32 that is rounded after every operation.
 COMPUTED: dict[DType, Type] = {
     np.dtype("?"): BOOL,
-    **{np.dtype(f"{kind}{size}"): Type((kind, 8 * size)) for kind in "iu" for size in (1, 2, 4, 8)},
+    **{np.dtype(f"{kind}{size}"): Type[f"{kind.upper()}{8 * size}"] for kind in "iu" for size in (1, 2, 4, 8)},
     **{np.dtype(name): F32 for name in ("f2", "f4", "c8")},
     **{np.dtype(name): F64 for name in ("f8", "c16")},
 }

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.engine.settings import check_device
+from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, Scalar, direct, laid_out, layout_of, lazy, located, ndarray, result
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.fallback import is_foreign
 from lazyarr.frontend.order import named_order, packed
+from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, constant, converted, spread
 from lazyarr.frontend.reducing import positions
+from lazyarr.frontend.results import moved
 from lazyarr.frontend.selection import Selection, select
 from lazyarr.frontend.writing import assignable, fitted, phantom
 from lazyarr.graph.layout import Shape, dense
@@ -26,7 +28,7 @@ from lazyarr.ops.elements import COMPUTED, DType
 
 def shape_of(shape: Any) -> Shape:
     """A shape as a user may give it, or NumPy's error."""
-    return phantom(shape if np.iterable(shape) else (operator.index(shape),)).shape  # type: ignore[no-any-return]
+    return phantom(tuple(shape) if np.iterable(shape) else (operator.index(shape),)).shape  # type: ignore[no-any-return]
 
 
 def filled(shape: Shape, value: Any, dtype: DType, order: list[int]) -> ndarray:
@@ -34,8 +36,7 @@ def filled(shape: Shape, value: Any, dtype: DType, order: list[int]) -> ndarray:
     return laid_out(cast(view(node, source.transposed(order)), dtype), packed(shape, order))
 
 
-def _new(shape: Any, value: Any, dtype: Any, order: Any, device: Any) -> Any:
-    check_device(device)
+def _new(shape: Any, value: Any, dtype: Any, order: Any) -> Any:
     shape, dtype = shape_of(shape), np.dtype(dtype)
     if not hosting.is_kernel_sized(math.prod(shape), dtype) or order not in ("C", "F"):
         return EAGER
@@ -44,8 +45,7 @@ def _new(shape: Any, value: Any, dtype: Any, order: Any, device: Any) -> Any:
     return filled(shape, value, dtype, named_order(order, dense(shape)) or [])
 
 
-def _like(array: Any, value: Any, dtype: Any, order: Any, shape: Any, device: Any) -> Any:
-    check_device(device)
+def _like(array: Any, value: Any, dtype: Any, order: Any, shape: Any) -> Any:
     model = as_array(array)
     dtype = model.dtype if dtype is None else np.dtype(dtype)
     shape = model.shape if shape is None else shape_of(shape)
@@ -66,13 +66,13 @@ def _like(array: Any, value: Any, dtype: Any, order: Any, shape: Any, device: An
 def _constant_makers(original: Any, like: Any, value: int) -> None:
     @routine(original, grows=True, computes=False)
     def make(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Any:
-        return _new(shape, value, dtype, order, device)
+        return _new(shape, value, dtype, order)
 
     @routine(like, grows=True, computes=False)
     def make_like(
         a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
     ) -> Any:
-        return _like(a, value, dtype, order, shape, device)
+        return _like(a, value, dtype, order, shape)
 
 
 _constant_makers(np.empty, np.empty_like, False)
@@ -92,7 +92,7 @@ def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
     dtype = as_array(fill_value).dtype if dtype is None else dtype
-    return _new(shape, _fill_value(fill_value, dtype), dtype, order, device)
+    return _new(shape, _fill_value(fill_value, dtype), dtype, order)
 
 
 @routine(np.full_like, grows=True, computes=False)
@@ -106,7 +106,7 @@ def full_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _like(a, _fill_value(fill_value, as_array(a).dtype if dtype is None else dtype), dtype, order, shape, device)
+    return _like(a, _fill_value(fill_value, as_array(a).dtype if dtype is None else dtype), dtype, order, shape)
 
 
 def _number(value: Any) -> Any:
@@ -121,7 +121,6 @@ def _is_real(value: Any) -> bool:
 def arange(
     start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, like: Any = None
 ) -> Any:
-    check_device(device)
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     start, stop, step = _number(start), _number(stop), 1 if step is None else _number(step)
     if not (_is_real(start) and _is_real(stop) and _is_real(step) and step):
@@ -163,7 +162,6 @@ def linspace(
     *,
     device: Any = None,
 ) -> Any:
-    check_device(device)
     start, stop, count = _number(start), _number(stop), operator.index(num)
     if not (_is_real(start) and _is_real(stop) and count > 2 and axis in (0, -1)):
         return EAGER
@@ -207,8 +205,7 @@ def _astype(self: Array, dtype: Any, order: Any, casting: Any, subok: bool, copy
 
 @routine(np.astype, grows=True, selects=True)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    check_device(device)
-    return x.astype(dtype, copy=copy) if isinstance(x, Array) else EAGER
+    return moved(x, current().device).astype(dtype, copy=copy) if isinstance(x, Array) else EAGER
 
 
 def _has_order(array: Array, order: Any) -> bool:
@@ -220,7 +217,7 @@ def _convert(
 ) -> Any:
     """`numpy_version(source, copy)` is what NumPy would do."""
     if isinstance(source, Array):
-        array = source.reshape(()) if isinstance(source, Scalar) else source
+        array = moved(source.reshape(()) if isinstance(source, Scalar) else source, current().device)
         dtype = array.dtype if dtype is None else np.dtype(dtype)
         if copy or dtype != array.dtype or not _has_order(array, order):
             if copy is False:
@@ -241,6 +238,7 @@ def _is_lazy_stack(items: Any) -> bool:
     return bool(items) and all(type(x) is ndarray and x._host is None and x.shape == items[0].shape for x in items)
 
 
+@placed
 def array(
     object: Any,
     dtype: Any = None,
@@ -249,10 +247,11 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    device: Any = None,
     like: Any = None,
     **options: Any,
 ) -> Any:
-    """As `numpy.array`. NumPy's data is copied, so that a later edit of it changes no pending result, unless `copy=False`."""
+    """As `numpy.array`. NumPy's data is copied unless `copy=False`, so a later edit of it changes no pending result."""
     return _convert(
         object,
         dtype,
@@ -263,18 +262,19 @@ def array(
     )
 
 
+@placed
 def asarray(
     a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
 ) -> Any:
     """As `numpy.asarray`, except that NumPy's data is copied. With `copy=False` its memory is shared instead."""
-    check_device(device)
-    if type(a) is ndarray and dtype is order is copy is None:
+    if type(a) is ndarray and dtype is order is copy is device is None:
         return a
     if type(a) is np.memmap and copy is None and dtype in (None, a.dtype) and order is None:
         copy = False
     return _convert(a, dtype, order, copy, 0, lambda x, copy: np.asarray(x, dtype, order, copy=copy))
 
 
+@placed
 def asanyarray(
     a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
 ) -> Any:
@@ -284,11 +284,13 @@ def asanyarray(
     return asarray(a, dtype, order, device=device, copy=copy)
 
 
+@placed
 def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     """As `asarray`, in C order and with at least one axis."""
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
+@placed
 def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     """As `asarray`, in Fortran order and with at least one axis."""
     return array(a, dtype, copy=None, order="F", ndmin=1)

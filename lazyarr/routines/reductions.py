@@ -16,7 +16,7 @@ from lazyarr.frontend.writing import assign, assignable
 from lazyarr.graph.node import Node
 from lazyarr.ops.elements import COMPUTED, DType
 
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 _WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
 
 Build = Callable[[Nest, Node, Node | None], Node]

@@ -83,6 +83,6 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     retried = slope * (points - x1) + y1
     inside = where(inside != inside, where((retried != retried) & (y0 == y1), y0, retried), inside)
     inside = where(points == x1, y1, where(points == x0, y0, inside))
-    inside = where(passed == 0, y0 if left is None else float(left), inside)
+    inside = where(passed < 1, y0 if left is None else float(left), inside)
     inside = where(points > x1, y1 if right is None else float(right), inside)
     return where(points != points, points, inside)

@@ -86,7 +86,7 @@ class Pool:
 
     def _take(self, size: int) -> _Block | None:
         for key, (block, returned) in reversed(self.idle.copy().items()):
-            if block.memory.size == size and self.idle.pop(key, None):
+            if block.memory.size == size and self.idle.pop(key, None) is not None:
                 return block
             if self.clock - returned > MAX_AGE:
                 self.idle.pop(key, None)

@@ -94,7 +94,7 @@ def moved(array: Array, device: str) -> Array:
     with fixed_to(device):
         if array._host is not None and not isinstance(array, Scalar):
             return hosting.copy_in(array._host)
-        return (result if isinstance(array, Scalar) else laid_out)(*_evaluated(array))  # type: ignore[no-any-return]
+        return (result if isinstance(array, Scalar) else laid_out)(*_evaluated(array))
 
 
 def _evaluated(array: Array) -> tuple[Node, Layout]:

@@ -117,11 +117,12 @@ def _arrange_reduction(band: Band) -> tuple[Band, int | None, bool]:
     parallel, reduced = band.with_role(PARALLEL), band.with_role(REDUCED)
     reducers, count = reducers_of(band.phase), band.phase.volume(REDUCED)
     merges = any(output.kind == "merge" for output in band.phase.outputs)
-    if band.loops[reduced[-1]].tile < REDUCTION_LANES and not any(x.in_order or x.sequential for x in reducers):
+    regroups = all(x.commutative and not x.sequential for x in reducers)
+    if band.loops[reduced[-1]].tile < REDUCTION_LANES and regroups and not any(x.in_order for x in reducers):
         reduced.sort(key=lambda d: band.loops[d].tile)
     candidates = []
     along = count >= SHORT_REDUCTION and band.loops[reduced[-1]].tile >= REDUCTION_LANES
-    if along and not merges and not any(x.sequential for x in reducers):
+    if along and regroups and not merges:
         candidates.append(reduced[-1])
     if parallel and band.loops[parallel[-1]].tile >= 4:
         candidates.append(parallel[-1])

@@ -185,9 +185,8 @@ class _Emitter:
             case "convert":
                 return self.convert(x, source, value.type, varying)
         name = "abs" if (op, source.kind) == ("abs", "i") else _INTRINSICS.get(op, op)
-        suffix = f"{f'v{self.width}' * varying}{'f' if source.kind == 'f' else 'i'}{source.bits}"
         never_poison = [("i1", "false")] * (name in ("abs", "ctlz"))
-        return self.call(type, f"llvm.{name}.{suffix}", *((type, arg) for arg in args), *never_poison)
+        return self.call(type, f"llvm.{name}.{self.mangled(value)}", *((type, arg) for arg in args), *never_poison)
 
     def convert(self, x: str, source: Type, target: Type, varying: bool) -> str:
         if source.kind == "f":
@@ -206,18 +205,35 @@ class _Emitter:
         return ["0x" + struct.pack(">d", value.attr).hex() if value.type.kind == "f" else str(value.attr)]
 
     def op_libm(self, value: Value) -> list[str]:
-        type, name = _scalar(value.type), value.attr + "f" * (value.type is F32)
+        return self.call_by_lane(value, value.attr + "f" * (value.type is F32))
+
+    def op_native(self, value: Value) -> list[str]:
+        name = value.attr.name
+        if not name.startswith("llvm."):
+            return self.call_by_lane(value, f'"{name}"')
+        result, types = self.spell(value.type, value.varying), [self.spell(x.type, value.varying) for x in value.args]
+        operands = zip(*(self.names(x, value.varying) for x in value.args))
+        return [self.call(result, f"{name}.{self.mangled(value)}", *zip(types, part)) for part in operands]
+
+    def mangled(self, value: Value) -> str:
+        """What an intrinsic's name ends in for this operand."""
+        return f"{f'v{self.width}' * value.varying}{'f' if value.type.kind == 'f' else 'i'}{value.type.bits}"
+
+    def call_by_lane(self, value: Value, name: str) -> list[str]:
+        type = _scalar(value.type)
         if not value.varying:
-            return [self.call(type, name, *((type, self.scalars[x]) for x in value.args))]
-        arrays = [self.spill(value.type, self.names(x, True)) for x in value.args]
+            return [self.call(type, name, *((_scalar(x.type), self.scalars[x]) for x in value.args))]
+        arrays = [self.spill(x.type, self.names(x, True)) for x in value.args]
+        results = self.spill(value.type, [])
 
         def one_lane(lane: str) -> None:
-            places = [self.address(value.type, array, lane) for array in arrays]
-            result = self.call(type, name, *((type, self.read(value.type, place)) for place in places))
-            self.write(value.type, places[0], result)
+            args = [
+                (_scalar(x.type), self.read(x.type, self.address(x.type, a, lane))) for x, a in zip(value.args, arrays)
+            ]
+            self.write(value.type, self.address(value.type, results, lane), self.call(type, name, *args))
 
         self.repeat("0", str(self.function.lanes), "1", one_lane)
-        places = [self.address(value.type, arrays[0], str(part * self.width)) for part in self.parts]
+        places = [self.address(value.type, results, str(part * self.width)) for part in self.parts]
         return [self.read(value.type, place, self.width) for place in places]
 
     # Lanes
@@ -392,22 +408,39 @@ class _Emitter:
         return latch
 
     def op_loop(self, value: Value) -> None:
+        start, stop, step = (self.scalars[x] for x in value.args[:3])
+        self.carry(value, value.args[3:], lambda body: self.repeat(start, stop, step, body))
+
+    def op_while(self, value: Value) -> None:
+        def iterate(body: Callable[..., None]) -> str:
+            head, done = self.labels(2)
+            self.lines.append(f"br label %{head}")
+            self.enter(head)
+            body()
+            latch = self.label
+            self.lines.append(f"br i1 {self.scalars[value.regions[0].results[-1]]}, label %{head}, label %{done}")
+            self.enter(done)
+            return latch
+
+        self.carry(value, value.args, iterate)
+
+    def carry(self, value: Value, state: Sequence[Value], iterate: Callable[[Callable[..., None]], str]) -> None:
+        """The body and the phis of a loop. `iterate` writes its jumps, and returns the label that jumps back."""
         (region,), before = value.regions, self.label
-        counter, *carried = region.params
-        initial = [self.names(x, x.varying) for x in value.args[3:]]
+        carried = region.params[len(region.params) - len(state) :]
+        initial = [self.names(x, x.varying) for x in state]
         phis = [[self.fresh() for _ in names] for names in initial]
         place = 0
 
-        def body(index: str) -> None:
+        def body(*counter: str) -> None:
             nonlocal place
             place = len(self.lines)
-            for param, names in zip([counter, *carried], [[index], *phis]):
+            for param, names in zip(region.params, [*([x] for x in counter), *phis]):
                 self.bind(param, names)
             self.block(region)
             self.results[value] = [self.names(x, param.varying) for x, param in zip(region.results, carried)]
 
-        start, stop, step = (self.scalars[x] for x in value.args[:3])
-        latch = self.repeat(start, stop, step, body)
+        latch = iterate(body)
         self.lines[place:place] = [
             f"{phi} = phi {self.spell(param.type, param.varying)} [{old}, %{before}], [{new}, %{latch}]"
             for param, *names in zip(carried, phis, initial, self.results[value])

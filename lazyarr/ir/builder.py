@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lazyarr.ir.ssa import COMPARISONS, Block, Function, Operand, Value
+from lazyarr.ir.ssa import COMPARISONS, Block, Function, Native, Operand, Value
 from lazyarr.ir.types import BOOL, BUFFER, F32, I64, VOID, Type
 
 Values = Sequence[Value]
@@ -109,6 +109,10 @@ class Builder:
         """Call the C library's function for the operands' float type, lane by lane. `name` is that for doubles."""
         return self.pure("libm", args[0].type, args, name)
 
+    def native(self, type: Type, source: Native, args: Values) -> Value:
+        """Call the user's own function, lane by lane."""
+        return self.pure("native", type, tuple(args), source)
+
     # Lanes
 
     def lane(self) -> Value:
@@ -175,6 +179,18 @@ class Builder:
         carried = [self._parameter(region, x.type, x.varying) for x in state]
         self._fill(region, self._floor, lambda: body(index, carried))
         return self._close("loop", (*bounds, *state), (region,), carried)
+
+    def repeat_while(self, state: Values, body: Callable[[Values], tuple[Value, Values]]) -> list[Value]:
+        """Run `again, state = body(state)` once, and then for as long as the uniform `again` holds."""
+        region = Block(self._block.depth + 1)
+        carried = [self._parameter(region, x.type, x.varying) for x in state]
+
+        def build() -> Values:
+            again, following = body(carried)
+            return [*following, again]
+
+        self._fill(region, self._floor, build)
+        return self._close("while", tuple(state), (region,), carried)
 
     def branch(
         self, condition: Value, then: Callable[[], Values], otherwise: Callable[[], Values] = tuple

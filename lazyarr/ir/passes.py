@@ -5,7 +5,9 @@ from lazyarr.ir.ssa import EFFECTS, PRIMITIVES, Block, Function, Value
 # A C library call, made for each lane in turn, in units of one vector addition.
 LIBM_COST = 200
 _COSTS = {name: primitive.cost for name, primitive in PRIMITIVES.items()}
-_COSTS |= {"const": 0, "bitcast": 0, "result": 0, "splat": 0, "libm": LIBM_COST}
+_COSTS |= {"const": 0, "bitcast": 0, "result": 0, "splat": 0, "libm": LIBM_COST, "native": LIBM_COST}
+# The trips of a loop are not known here.
+LIKELY_TRIPS = 8
 
 
 def remove_dead_code(function: Function) -> Function:
@@ -28,4 +30,5 @@ def _sweep(block: Block, live: set[Value]) -> None:
 
 def cost(block: Block) -> int:
     """Estimate the time of one pass through `block`, in vector additions, with its unlikely arms left out."""
-    return sum(_COSTS.get(x.op, 1) + (cost(x.regions[-1]) if x.regions else 0) for x in block.values)
+    nested = sum(cost(x.regions[-1]) * (1 if x.op == "branch" else LIKELY_TRIPS) for x in block.values if x.regions)
+    return nested + sum(_COSTS.get(x.op, 1) for x in block.values)

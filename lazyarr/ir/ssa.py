@@ -59,6 +59,14 @@ COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 # What is kept although nobody uses its result.
 EFFECTS = frozenset({"store", "store_lanes", "wait", "signal"})
 
+
+class Native(NamedTuple):
+    """A function in a device's own language. On the CPU it is a C symbol or an LLVM intrinsic, and has no `source`."""
+
+    name: str
+    source: str = ""  # its definition
+
+
 Operand: TypeAlias = "Value | float"
 
 

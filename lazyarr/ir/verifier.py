@@ -17,7 +17,7 @@ _UNIFORM_OPERANDS = {
     "loop": (I64, I64, I64),
     "branch": (BOOL,),
 }
-_UNCHECKED = {"const", "convert", "lane", "splat", "shift_lanes", "first_lane", "spill", "result"}
+_UNCHECKED = {"const", "convert", "lane", "splat", "shift_lanes", "first_lane", "spill", "result", "native"}
 
 
 class InvalidIR(Exception):
@@ -49,6 +49,11 @@ def _types(values: Sequence[Value]) -> tuple[Type, ...]:
     return tuple(x.type for x in values)
 
 
+def _carries(initial: tuple[Type, ...], carried: Sequence[Value], results: Sequence[Value]) -> bool:
+    widened = any(new.varying and not old.varying for old, new in zip(carried, results))
+    return initial == _types(carried) == _types(results) and not widened
+
+
 def _well_typed(value: Value) -> bool:
     types = _types(value.args)
     if primitive := PRIMITIVES.get(value.op):
@@ -71,9 +76,10 @@ def _well_typed(value: Value) -> bool:
         case "store":
             return not value.args[2].varying
         case "loop":
-            carried, results = value.regions[0].params[1:], value.regions[0].results
-            widened = any(new.varying and not old.varying for old, new in zip(carried, results))
-            return types[3:] == _types(carried) == _types(results) and not widened
+            return _carries(types[3:], value.regions[0].params[1:], value.regions[0].results)
+        case "while":
+            *results, again = value.regions[0].results
+            return _carries(types, value.regions[0].params, results) and again.type is BOOL and not again.varying
         case "branch":
             return _types(value.regions[0].results) == _types(value.regions[1].results)
     return bool(leading) or value.op in _UNCHECKED

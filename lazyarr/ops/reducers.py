@@ -32,6 +32,7 @@ class Reducer:
     runs = False
     exact = True  # Any grouping gives the same bits.
     in_order = False  # `step` must see positions rise.
+    commutative = True  # Elements may be dealt out to lanes in turn.
     sequential = False  # No regrouping at all.
 
     def __init__(self, dtype: DType) -> None:
@@ -237,8 +238,14 @@ def identity_of(name: str, dtype: DType) -> float:
     return np.iinfo(dtype).min if low else np.iinfo(dtype).max
 
 
+# What users have added. A name is a digest of the definition, because kernels are cached by name.
+ADDED: dict[str, Reducer] = {}
+
+
 @functools.cache
 def reducer(name: str, dtype: DType) -> Reducer:
+    if name in ADDED:
+        return ADDED[name]
     match name:
         case "sum":
             return Sum(dtype)

@@ -183,6 +183,14 @@ UFUNCS: dict[np.ufunc, tuple[str, ...]] = {
 }
 
 
+# What users have added. A name is a digest of the definition, because kernels are cached by name.
+_ADDED: dict[str, Callable[[Sequence[Element]], Element]] = {}
+
+
+def add(name: str, expansion: Callable[[Sequence[Element]], Element]) -> None:
+    _ADDED[name] = expansion
+
+
 def _find(name: str, kind: str) -> Expansion | None:
     return next((expansion for kinds, expansion in _ROWS.get(name, {}).items() if kind in kinds), None)
 
@@ -194,6 +202,8 @@ def supports(name: str, inputs: tuple[DType, ...]) -> bool:
 
 def expand(name: str, inputs: tuple[DType, ...], output: DType, args: Sequence[Element]) -> Element:
     """Build the operation on `args`, which have the dtypes `inputs` already."""
+    if name in _ADDED:
+        return _ADDED[name](args)
     if name == "cast":
         return casts.cast(args[0], inputs[0], output)
     is_half = inputs[0].char == "e"

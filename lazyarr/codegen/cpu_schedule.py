@@ -24,6 +24,8 @@ INTERLEAVE = 4
 REDUCTION_LANES = 16
 # Large nests get about this many tasks: enough to balance the threads, few enough for long runs through memory.
 TASKS = 256
+# Ctrl-C is seen between tasks.
+MAX_TASK_POINTS = 1 << 23
 MAX_UNROLL = 4
 MAX_COPIES = 16
 MIN_UNROLLED_POINTS = 1024
@@ -77,7 +79,8 @@ def _schedule(band: Band, target: Target, tiled: bool) -> Schedule:
     elif len(band.loops) == 1:  # Two kernels serve all lengths.
         lanes = width * INTERLEAVE if loop.tile >= width * INTERLEAVE else 1
     else:  # The last vector of each row overlaps the one before it, so short rows get short vectors.
-        lanes = width * INTERLEAVE
+        # Several reductions are independent chains already, and their states need the registers.
+        lanes = width * (INTERLEAVE // 2 if len(reducers_of(band.phase)) > 1 else INTERLEAVE)
         if loop.tile < 3 * lanes and loop.tile % lanes:
             lanes = min(width, 1 << loop.tile.bit_length() - 1)
     return Schedule(band, vector, lanes, min(width, lanes), sweep) if lanes > 1 else Schedule(band, None, 1, 1)
@@ -154,7 +157,7 @@ def _fill(band: Band, loops: Iterable[int], points: int) -> dict[int, int]:
 
 def _tile(band: Band, vector: int | None, sweep: bool) -> Band:
     phase, parallel = band.phase, band.with_role(PARALLEL)
-    points = max(TILE, phase.volume() // TASKS)
+    points = min(max(TILE, phase.volume() // TASKS), MAX_TASK_POINTS)
     output = phase.outputs[0]
     if output.kind == "scatter":
         # Repeated indices are written in order by one task, or accumulate in a private copy for each.

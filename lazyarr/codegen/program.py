@@ -13,7 +13,19 @@ from lazyarr.codegen.cpu_schedule import Schedule, schedule_stage
 from lazyarr.codegen.signature import Placement, Signature, split
 from lazyarr.codegen.target import Target
 from lazyarr.ir.builder import Builder
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, Access, Kernel, Output, Phase, Stage, Term, dense_strides
+from lazyarr.ir.kernel import (
+    PARALLEL,
+    REDUCED,
+    SCANNED,
+    TILE,
+    Access,
+    Kernel,
+    Output,
+    Phase,
+    Stage,
+    Term,
+    dense_strides,
+)
 from lazyarr.ir.types import BOOL
 from lazyarr.ops.elements import DType
 from lazyarr.ops.reducers import reducer
@@ -85,7 +97,10 @@ class Program:
             if schedule.sweep and schedule.vector is not None:
                 columns = schedule.band.loops[schedule.vector].largest_tile + schedule.lanes
                 used += _round_up(columns * MAX_STATE_BYTES * len(schedule.band.phase.outputs))
-            volume = schedule.band.phase.volume()
+            volume, row = schedule.band.phase.volume(), schedule.band.loops[schedule.vector or 0 :][:1]
+            # A row's last vector may read what was just stored, which is slow if that went past the cache.
+            if schedule.vector is None or (row[0].tile % schedule.lanes and row[0].tile < TILE):
+                volume = 0
 
             def streams(output: Output, volume: int = volume) -> bool:
                 cold = output.access.slot not in in_place and output.access.slot not in local

@@ -14,7 +14,9 @@ from pathlib import Path
 from lazyarr.codegen.target import Target
 from lazyarr.runtime import jit
 
-MAX_LOADED = 2048
+MAX_LOADED = 512
+MAX_DISK_BYTES = 1 << 26  # about ten thousand kernels
+SUFFIX = ".lazyarr-kernel"
 _CHECKSUM_BYTES = 32
 _loaded: OrderedDict[Hashable, jit.Code] = OrderedDict()
 
@@ -41,7 +43,7 @@ def machine_code(key: Hashable, target: Target, source: Callable[[], str]) -> tu
     if code := _loaded.get((key, target)):
         _loaded.move_to_end((key, target))
         return code, False
-    path = directory() / hashlib.sha256(_compiler() + repr((key, target)).encode()).hexdigest()
+    path = directory() / (hashlib.sha256(_compiler() + repr((key, target)).encode()).hexdigest() + SUFFIX)
     found = _read(path)
     binary = found or jit.compile_object(source(), target)
     if not found:
@@ -53,16 +55,37 @@ def machine_code(key: Hashable, target: Target, source: Callable[[], str]) -> tu
 
 
 def _read(path: Path) -> bytes | None:
+    """An entry is code that this process will run, so one that another user could have written is passed over."""
     try:
-        content = path.read_bytes()
+        with open(path, "rb") as file:
+            status, content = os.fstat(file.fileno()), file.read()
     except OSError:
         return None
+    private = sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
     checksum, binary = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-    return binary if checksum == hashlib.sha256(binary).digest() else None
+    return binary if private and checksum == _checksum(path, binary) else None
+
+
+def _checksum(path: Path, binary: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + binary).digest()
 
 
 def _write(path: Path, binary: bytes) -> None:
     """The cache is disposable: a failed write costs a compile, and a torn one fails its checksum."""
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.write_bytes(hashlib.sha256(binary).digest() + binary)
+        if path.name.startswith("00"):  # one write in 256, however short-lived the processes are
+            _trim(path.parent)
+        path.unlink(missing_ok=True)
+        with open(path, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+            file.write(_checksum(path, binary) + binary)
+
+
+def _trim(folder: Path) -> None:
+    """Delete the oldest entries beyond the cap. The folder may hold other files, which are not ours to touch."""
+    entries = [(status.st_mtime, status.st_size, path) for path in folder.glob(f"*{SUFFIX}") if (status := path.stat())]
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MAX_DISK_BYTES:
+            path.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from lazyarr.codegen.signature import Signature
 from lazyarr.codegen.target import Target
 from lazyarr.ir.kernel import Kernel
 from lazyarr.runtime import cache, jit, threads
-from lazyarr.runtime.driver import driver
+from lazyarr.runtime.driver import FINISH, UNLIMITED, WORK, driver
 from lazyarr.runtime.memory import allocate, pack_word
 
 # Waking a worker costs the caller about 5 us, and the worker arrives about 50 us later.
@@ -72,9 +72,11 @@ class Executable:
         try:
             if thread_count > 1:
                 spaces = (scratch + k * program.scratch_bytes for k in range(1, thread_count))
-                threads.submit(self._driver, [(self._passes, arguments, control, x, 0) for x in spaces], self)
+                threads.submit(
+                    self._driver, [(self._passes, arguments, control, x, UNLIMITED, WORK) for x in spaces], self
+                )
         finally:  # Once a worker may have started, the operands must outlive the work.
-            self._driver(self._passes, arguments, control, scratch, 1)
+            self._driver(self._passes, arguments, control, scratch, UNLIMITED, FINISH)
         for slot, at in program.faults.items():
             if control[at]:
                 return slot, control[at + 1]

@@ -1,11 +1,15 @@
 """The native loop that every thread runs during a launch: claim a task, wait for the pass before it, make its calls.
 
-    driver(passes, arguments, control, scratch, finish)
+    driver(passes, arguments, control, scratch, budget, mode)
 
 `passes` is a list of integers. For each pass it has the number of its first task, that of the next
 pass's first, the length of the entry, and then the address of each function and of its table.
 It ends with a pass of no tasks. The control block has the next task to claim and the count of
-those done, each on a cache line of its own. With `finish`, the call returns only when all are done.
+those done, each on a cache line of its own.
+
+A worker runs tasks until there are none. The caller, who is to `FINISH`, then waits until all are
+done; it returns 1 early when it has run `budget` tasks, so that Python can see a Ctrl-C. To `CANCEL`
+is to claim all tasks that are left without running them, and to wait for the others.
 
 A thread that comes late finds no task and touches nothing but `passes` and `control`, so nobody waits for it.
 """
@@ -19,7 +23,11 @@ from collections.abc import Callable
 from lazyarr.codegen.llvm import ENTRY, YIELD
 from lazyarr.runtime import cache, jit
 
+WORK, FINISH, CANCEL = range(3)
+UNLIMITED = -1
+
 _SOURCE = f"""
+declare i64 @llvm.smin.i64(i64, i64)
 declare i32 @{YIELD}()
 
 define private void @await(ptr %counter, i64 %least) nounwind {{
@@ -41,12 +49,19 @@ end:
   ret void
 }}
 
-define void @{ENTRY}(ptr %passes, ptr %arguments, ptr %control, ptr %scratch, i64 %finish) nounwind {{
+define i64 @{ENTRY}(ptr %passes, ptr %arguments, ptr %control, ptr %scratch, i64 %budget, i64 %mode) nounwind {{
 start:
   %done = getelementptr i64, ptr %control, i64 8
-  br label %claim
+  %cancels = icmp eq i64 %mode, {CANCEL}
+  br i1 %cancels, label %cancel, label %claim
+cancel:  ; Here `budget` is the number of all tasks.
+  %claimed = atomicrmw max ptr %control, i64 %budget monotonic
+  %started = call i64 @llvm.smin.i64(i64 %claimed, i64 %budget)
+  call void @await(ptr %done, i64 %started)
+  ret i64 0
 claim:
   %from = phi ptr [%passes, %start], [%pass, %count]
+  %left = phi i64 [%budget, %start], [%fewer, %count]
   %task = atomicrmw add ptr %control, i64 1 monotonic
   br label %find
 find:
@@ -79,22 +94,26 @@ call:
 count:
   fence seq_cst  ; Streaming stores are not ordered by a release.
   atomicrmw add ptr %done, i64 1 release
-  br label %claim
+  %fewer = sub i64 %left, 1
+  %spent = icmp eq i64 %fewer, 0
+  br i1 %spent, label %pause, label %claim
+pause:
+  ret i64 1
 leave:
-  %least = mul i64 %stop, %finish
+  %least = mul i64 %stop, %mode
   call void @await(ptr %done, i64 %least)
-  ret void
+  ret i64 0
 }}
 """
 
-Driver = Callable[[int, bytes, object, int, int], None]
+Driver = Callable[[int, bytes, object, int, int, int], int]
 
 
 @functools.cache
 def driver() -> Driver:
     """Calling it releases the GIL."""
     code, _ = cache.machine_code("driver", jit.host(), lambda: _SOURCE)
-    pointer = ctypes.c_void_p
-    function = ctypes.CFUNCTYPE(None, pointer, ctypes.c_char_p, pointer, pointer, ctypes.c_int64)(code.address)
+    pointer, number = ctypes.c_void_p, ctypes.c_int64
+    function = ctypes.CFUNCTYPE(number, pointer, ctypes.c_char_p, pointer, pointer, number, number)(code.address)
     function.code = code  # type: ignore[attr-defined]
     return function

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-_jobs: SimpleQueue[tuple[Callable[..., None], tuple[Any, ...], object]] = SimpleQueue()
+_jobs: SimpleQueue[tuple[Callable[..., object], tuple[Any, ...], object]] = SimpleQueue()
 _workers = 0
 
 
@@ -22,7 +22,7 @@ def _work(jobs: SimpleQueue[Any]) -> None:
         function(*args)
 
 
-def submit(function: Callable[..., None], argument_lists: list[tuple[Any, ...]], keep_alive: object) -> None:
+def submit(function: Callable[..., object], argument_lists: list[tuple[Any, ...]], keep_alive: object) -> None:
     """Have a worker call `function` with each list of arguments. Nobody is told when it has."""
     global _workers
     while _workers < len(argument_lists):

@@ -1,0 +1,113 @@
+"""Tiles a sequence of nests across time, so that each reads what the one before it wrote while that is in cache.
+
+Every nest is cut into slices of its outer loop, and the slices run as a wave: a slice of the
+first nest, as much of the second as that allows, and so on. A stencil's steps thus trail each
+other by its radius. Nothing is computed twice and no code changes: only the order does.
+
+A slice may run once it reads nothing that an earlier nest has yet to write, and writes nothing
+that an earlier nest has yet to read or write. Both are decided on ranges of addresses.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from lazyarr.ir.kernel import PARALLEL, Access, Stage, span
+
+# Smaller arrays stay in the last-level cache anyway.
+MIN_BYTES = 1 << 23
+# For each thread. On the reference machine, 20 steps of a 2048 x 2048 stencil take 61 ms whole and 30 ms so.
+SLICE_BYTES = 1 << 19
+MAX_SLICES = 20_000
+
+
+class Slice(NamedTuple):
+    """Iterations `start` to `stop` of the outer loop of stage `number`, or all of that stage if `stop` is None."""
+
+    number: int
+    start: int = 0
+    stop: int | None = None
+
+
+class _Range(NamedTuple):
+    """Iteration i of the outer loop touches the bytes from `low + i * step` to `high + i * step` of `memory`."""
+
+    memory: int
+    low: float
+    high: float
+    step: int
+    writes: bool
+
+
+def sliced(stage: Stage, start: int, stop: int) -> Stage:
+    (phase,) = stage.phases
+    moved = phase.map_accesses(lambda x: x._replace(offset=x.offset + start * x.strides[0]))
+    return stage._replace(phases=(moved._replace(extents=(stop - start, *phase.extents[1:])),))
+
+
+def arrange(stages: Sequence[Stage], memory_of: Callable[[int], int], threads: int) -> Iterator[Slice]:
+    """An order in which to run `stages`. Slots that share memory have the same `memory_of`."""
+    for can_slice, group in itertools.groupby(range(len(stages)), lambda number: _is_map(stages[number])):
+        numbers = list(group)
+        sizes = [_bytes_written(stages[number]) for number in numbers]
+        wave = []
+        if can_slice and sum(size >= MIN_BYTES for size in sizes) > 1:
+            rounds = min(max(sizes) // (SLICE_BYTES * threads), MAX_SLICES // len(numbers))
+            wave = _wave({number: stages[number] for number in numbers}, memory_of, rounds)
+        yield from wave or map(Slice, numbers)
+
+
+def _is_map(stage: Stage) -> bool:
+    phase = stage.phases[0]
+    return not stage.shared and set(phase.roles) <= {PARALLEL} and all(x.kind == "store" for x in phase.outputs)
+
+
+def _bytes_written(stage: Stage) -> int:
+    return stage.phases[0].volume() * stage.phases[0].outputs[0].access.dtype.itemsize
+
+
+def _ranges(stage: Stage, memory_of: Callable[[int], int]) -> list[_Range]:
+    (phase,) = stage.phases
+
+    def reach(access: Access, anywhere: bool, writes: bool) -> _Range:
+        rising = int(bool(access.strides) and access.strides[0] > 0)
+        low, high = span(access.offset, access.strides[rising:], phase.extents[rising:])
+        size = access.dtype.itemsize
+        if anywhere:
+            return _Range(memory_of(access.slot), 0, math.inf, 0, writes)
+        return _Range(
+            memory_of(access.slot), low * size, high * size + size - 1, rising and access.strides[0] * size, writes
+        )
+
+    return [reach(x, gathered, False) for x, gathered in phase.loads()] + [
+        reach(x.access, False, True) for x in phase.outputs
+    ]
+
+
+def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int) -> list[Slice]:
+    """Empty if the nests cannot follow each other closely, as when a boundary wraps around."""
+    ranges = {number: _ranges(stage, memory_of) for number, stage in stages.items()}
+    extents = {number: (*stage.phases[0].extents, 1)[0] for number, stage in stages.items()}
+    done, slices, held_back = dict.fromkeys(stages, 0), [], 0
+    for turn in range(1, rounds + 1):
+        # For each memory, the lowest address that the nests so far have yet to write, and to touch.
+        unwritten: dict[int, float] = {}
+        untouched: dict[int, float] = {}
+        for number, extent in extents.items():
+            stop = extent if turn == rounds else min(-(-extent // rounds) * turn, extent)
+            for memory, _, high, step, writes in ranges[number]:
+                room = (untouched if writes else unwritten).get(memory)
+                if room is not None and high + step * (stop - 1) >= room:
+                    stop = int(-((high - room) // step)) if step else 0
+            if stop > done[number]:
+                slices.append(Slice(number, done[number], stop) if stop - done[number] < extent else Slice(number))
+                held_back += (stop - done[number]) * 2 > extent and _bytes_written(stages[number]) >= MIN_BYTES
+                done[number] = stop
+            for memory, low, _, step, writes in ranges[number] if done[number] < extent else ():
+                for lowest in (untouched, unwritten)[: 1 + writes]:
+                    lowest[memory] = min(lowest.get(memory, math.inf), low + step * done[number])
+    large = sum(_bytes_written(stage) >= MIN_BYTES for stage in stages.values())
+    return slices if large - held_back > 1 else []

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from lazyarr.codegen.llvm import ENTRY
 from lazyarr.codegen.target import Target
 
+# A linker keeps 8 KB for each library that it has ever loaded, until it dies with the last of them.
+LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
 
 
@@ -52,8 +54,8 @@ def _machine(target: Target) -> Any:
     )
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(1)
+def _linker(generation: int) -> Any:
     return _llvm().create_lljit_compiler(use_jit_link=True)
 
 
@@ -77,5 +79,7 @@ def assembly(source: str, target: Target) -> str:
 
 def load(machine_code: bytes) -> Code:
     builder = _llvm().JITLibraryBuilder().add_object_img(machine_code).add_current_process().export_symbol(ENTRY)
-    library = builder.link(_linker(), f"kernel{next(_library_numbers)}")
-    return Code(library[ENTRY], library)
+    number = next(_library_numbers)
+    linker = _linker(number // LIBRARIES_PER_LINKER)
+    library = builder.link(linker, f"kernel{number}")
+    return Code(library[ENTRY], (linker, library))

@@ -72,6 +72,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.idle: dict[int, tuple[_Block, int]] = {}  # with the time of its return, oldest first
+        self.cap = POOL_CAP
         self.clock = 0  # allocations so far
         self.allocated = 0  # bytes so far
         self.keys = itertools.count()
@@ -108,7 +109,7 @@ class Pool:
         total = 0
         for key, (idle, _) in reversed(self.idle.copy().items()):
             total += idle.memory.size
-            if total > POOL_CAP:
+            if total > self.cap:
                 self.idle.pop(key, None)
 
 

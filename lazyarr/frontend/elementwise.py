@@ -46,6 +46,7 @@ class Loop(NamedTuple):
     inputs: tuple[DType, ...]
     outputs: tuple[DType, ...]
     names: tuple[str, ...]
+    converted: tuple[int, ...]  # the inputs that do not have their dtype yet
 
 
 @functools.lru_cache(4096)
@@ -62,7 +63,8 @@ def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: A
         )
     except TypeError:
         return None  # NumPy says why.
-    loop = Loop(dtypes[: ufunc.nin], dtypes[ufunc.nin :], table.UFUNCS[ufunc])
+    converted = tuple(k for k in range(ufunc.nin) if kinds[k] in WEAK or kinds[k] != dtypes[k])
+    loop = Loop(dtypes[: ufunc.nin], dtypes[ufunc.nin :], table.UFUNCS[ufunc], converted)
     usable = all(x in COMPUTED for x in dtypes) and all(table.supports(name, loop.inputs) for name in loop.names)
     return loop if usable else None
 
@@ -70,29 +72,32 @@ def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: A
 def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     """A call without keywords. Its common case, whole lazy arrays of one shape and Python numbers, comes first."""
     kinds: list[Any] = []
-    like, now = None, current()
+    args: list[Any] = []
+    shape, size, now = None, 0, current()
     for x in inputs:
-        kind = type(x)
-        if kind in WEAK:
-            kinds.append(kind)
-        elif kind is ndarray and x._host is None and x._layout is None and (like is None or x._shape == like._shape):
-            kinds.append(x._cell.node.dtype)
-            like = x
-            if x._cell.device != now.device:
+        kind: Any = type(x)
+        if kind is ndarray and x._host is None and x._layout is None and (shape is None or x._shape == shape):
+            shape, cell = x._shape, x._cell
+            if cell.device != now.device:
                 return call_with(ufunc, inputs)
-        else:
+            x = cell.node
+            kind, size = x.dtype, x.size
+        elif kind not in WEAK:
             return call_with(ufunc, inputs)
-    loop = None if like is None or not like._shape else resolve(ufunc, *kinds)
-    if like is None or loop is None or ufunc is np.power or len(loop.names) > 1 or errors_raise():
+        kinds.append(kind)
+        args.append(x)
+    if not shape or not size or size < now.eager_size or ufunc is np.power or errors_raise():
         return call_with(ufunc, inputs)
-    size = like._cell.node.size
-    if size < now.eager_size or not size:
+    loop = resolve(ufunc, *kinds)
+    if loop is None or len(loop.names) > 1:
         return call_with(ufunc, inputs)
     try:
-        args = [constant(x, to) if type(x) in WEAK else cast(x._cell.node, to) for x, to in zip(inputs, loop.inputs)]
+        for number in loop.converted:
+            x = args[number]
+            args[number] = (cast if type(x) is Node else constant)(x, loop.inputs[number])
     except OverflowError:
         return call_with(ufunc, inputs)
-    return lazy(Node(MAP, loop.names[0], tuple(args), like._shape, size, loop.outputs[0]), like._shape)
+    return lazy(Node(MAP, loop.names[0], tuple(args), shape, size, loop.outputs[0]), shape)
 
 
 @placed

@@ -21,6 +21,7 @@ from lazyarr.frontend.writing import assign
 Method = Callable[..., Any]
 
 _NUMBERS = frozenset({int, float, complex, bool, np.float64, np.float32, np.int64, np.complex128, np.bool_})
+_PLAIN, _POWER = _NUMBERS | {ndarray}, np.power
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -103,6 +104,8 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
                 return array
             if not a.dtype.isnative and getrefcount(self) <= _TEMPORARY:
                 return _like_elided(ufunc, reflected, a, other, general(self, other))
+        elif type(other) in _PLAIN and ufunc is not _POWER:
+            return call(ufunc, (other, self) if reflected else (self, other))
         return general(self, other)
 
     return method

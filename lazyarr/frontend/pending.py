@@ -83,7 +83,7 @@ def note(cell: Cell) -> None:
         watch.check()
 
 
-def compute(placed: Iterable[tuple[Node, str]], export: bool = False) -> dict[Node, Buffer]:
+def compute(placed: Sequence[tuple[Node, str]], export: bool = False) -> dict[Node, Buffer]:
     """Evaluate nodes for the user, each on its device.
 
     Cuts are counted from here, so a function that is called again is cut as before.
@@ -95,6 +95,8 @@ def compute(placed: Iterable[tuple[Node, str]], export: bool = False) -> dict[No
         watch.cells = [weak for weak in watch.cells if (cell := weak()) and cell.node.args]
         if len(watch.cells) > 2 * MAX_OPERATIONS:
             watch.operations = 2 * MAX_OPERATIONS
+    if len(placed) == 1:
+        return evaluate(placed[0][:1], placed[0][1], export)
     handed = {}
     for device, nodes in _by_device(placed).items():
         handed.update(evaluate(nodes, device, export))

@@ -26,7 +26,7 @@ def _discover(roots: Sequence[Node]) -> tuple[list[Node], list[int], list[tuple[
     references = [0] * len(nodes)
     forms = []
     for node in nodes:
-        form: tuple[Any, ...] = (node.kind, node.attr, node.dtype, node.shape, node.seen)
+        form = [node.kind, node.attr, node.dtype, node.shape, node.seen]
         for arg in node.args:
             number = numbers.get(arg)
             if number is None:
@@ -35,8 +35,8 @@ def _discover(roots: Sequence[Node]) -> tuple[list[Node], list[int], list[tuple[
                 references.append(1)
             else:
                 references[number] += 1
-            form += (number,)
-        forms.append(form)
+            form.append(number)
+        forms.append(tuple(form))
     return nodes, references, forms
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from lazyarr.codegen.bands import Band, band_of, collapse, interchange, tile, unroll
 from lazyarr.codegen.llvm import MAX_SHUFFLED_STEP
 from lazyarr.codegen.target import Target
-from lazyarr.ir.kernel import MANY_ROWS, PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TILE, Phase, Stage
+from lazyarr.ir.kernel import MANY_ROWS, PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TILE, Hints, Phase, Stage
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.ops.reducers import RUN, Reducer, reducer
@@ -49,6 +49,8 @@ class Schedule(NamedTuple):
 
 def schedule_stage(stage: Stage, target: Target) -> list[Schedule]:
     bands = [band_of(phase) for phase in stage.phases]
+    if hints := stage.phases[0].hints:
+        return [_as_asked(bands[0], hints, target)]
     if stage.edge and set(stage.phases[0].roles) <= {PARALLEL}:
         # Left as they are, the edges of one nest are all the same function.
         return [Schedule(tile(band, _fill(band, range(len(band.loops)), TILE)), None, 1, 1) for band in bands]
@@ -70,11 +72,39 @@ def _schedule(band: Band, target: Target, tiled: bool) -> Schedule:
         vector = len(roles) - 1 if roles.endswith(PARALLEL) else None
     if not tiled:
         band = _tile(band, vector, sweep)
+    return _vectorised(band, vector, sweep, target)
+
+
+def _as_asked(band: Band, hints: Hints, target: Target) -> Schedule:
+    """The front end has checked that the hints are legal."""
+    if not (hints.tile or hints.order or hints.parallel) or not band.loops:
+        automatic = _schedule(_unroll_tiny(collapse(band)), target, tiled=False)
+        return _vectorised(automatic.band, automatic.vector, automatic.sweep, target)
+    order = list(hints.order or range(len(band.loops)))
+    innermost = order[-1]
+    order.sort(key=lambda d: band.loops[d].role == REDUCED)
+    band, vector = interchange(band, order), order.index(innermost)
+    along = band.loops[vector].role == REDUCED
+    sweep = REDUCED in band.phase.roles and not along
+    if hints.tile:
+        band = tile(band, {order.index(d): size for d, size in enumerate(hints.tile)})
+    elif hints.parallel:
+        shared = sorted(map(order.index, hints.parallel))
+        band = tile(band, _fill(band, shared, math.prod(band.loops[d].extent for d in shared) // MANY_ROWS))
+    else:
+        band = _tile(band, vector, sweep)
+    in_order = along and any(x.sequential or not x.commutative for x in reducers_of(band.phase))
+    return _vectorised(band, None if in_order else vector, sweep, target)
+
+
+def _vectorised(band: Band, vector: int | None, sweep: bool, target: Target) -> Schedule:
     if vector is None:
         return Schedule(band, None, 1, 1)
     width = target.vector_bytes // _main_itemsize(band.phase)
     loop = band.loops[vector]
-    if loop.role == REDUCED:
+    if band.phase.hints and band.phase.hints.unroll:
+        lanes = min(width * band.phase.hints.unroll, 1 << loop.tile.bit_length() - 1)
+    elif loop.role == REDUCED:
         lanes = REDUCTION_LANES if loop.tile >= REDUCTION_LANES else 1
     elif len(band.loops) == 1:  # Two kernels serve all lengths.
         lanes = width * INTERLEAVE if loop.tile >= width * INTERLEAVE else 1

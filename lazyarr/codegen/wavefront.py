@@ -62,7 +62,11 @@ def arrange(stages: Sequence[Stage], memory_of: Callable[[int], int], threads: i
 
 def _is_map(stage: Stage) -> bool:
     phase = stage.phases[0]
-    return not stage.shared and set(phase.roles) <= {PARALLEL} and all(x.kind == "store" for x in phase.outputs)
+    return (
+        not (stage.shared or phase.hints)
+        and set(phase.roles) <= {PARALLEL}
+        and all(x.kind == "store" for x in phase.outputs)
+    )
 
 
 def _bytes_written(stage: Stage) -> int:

@@ -47,7 +47,7 @@ def estimate(vertices: Sequence[Vertex]) -> None:
     for vertex in vertices:
         args = vertex.args
         vertex.own_cost = _own_cost(vertex)
-        unrolls = vertex.reduced <= RUN and vertex.size >= MIN_UNROLLED_POINTS
+        unrolls = vertex.reduced <= RUN and vertex.size >= MIN_UNROLLED_POINTS and not vertex.hints
         vertex.loops = vertex.kind == SCAN or (vertex.kind == REDUCE and not unrolls)
         if vertex.kind == UPDATE:
             vertex.cost = max(cost_to_use[x] for x in args)
@@ -105,7 +105,7 @@ def can_be_recomputed(vertex: Vertex) -> bool:
     if vertex.kind != REDUCE or reducer(vertex.attr.reducer, vertex.args[0].dtype).exact:
         return True
     axes = sum(n > 1 and role == REDUCED for n, role in zip(vertex.attr.shape, vertex.attr.roles))
-    return vertex.reduced < SHORT_REDUCTION and axes <= 1
+    return vertex.reduced < SHORT_REDUCTION and axes <= 1 and not vertex.hints
 
 
 def is_handed_over(vertex: Vertex) -> bool:
@@ -133,6 +133,8 @@ def why_keep(vertex: Vertex, uses: Uses) -> str:
 
 def why_store(vertex: Vertex, uses: Uses) -> str:
     """The reason to store a vertex that could be computed wherever it is used, if there is one."""
+    if vertex.hints:
+        return "it has a schedule of its own"
     if len(uses) > MAX_USES and vertex.cost > LOAD_COST:
         return "it is read in too many places"
     if vertex.cost <= CHEAP or vertex.kind == VIEW:

@@ -33,7 +33,8 @@ class Group:
         self.roles = "".join(role for n, role in zip(shape, roles) if n != 1)
         self.reduces = vertex.loops and vertex.kind == REDUCE
         sequential = self.reduces and reducer(vertex.attr.reducer, vertex.args[0].dtype).sequential
-        self.open = not (patch or sequential or vertex.kind == SCAN)
+        self.hints = vertex.hints
+        self.open = not (patch or self.hints or sequential or vertex.kind == SCAN)
         self.walk = Walk((0,) * len(self.extents), dense(self.extents))
         self.cuts = [{0, n} for n in self.extents]
         self.stored: list[Vertex] = []

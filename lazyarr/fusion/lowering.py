@@ -32,7 +32,7 @@ class _Cell:
 
     def phase(self) -> Phase:
         outputs = tuple(self.output(vertex) for vertex in reversed(self.group.stored))
-        return Phase(self.extents, self.group.roles, tuple(self.terms), outputs)
+        return Phase(self.extents, self.group.roles, tuple(self.terms), outputs, self.group.hints)
 
     def output(self, vertex: Vertex) -> Output:
         group, walk = self.group, self.clip(self.group.walk.layout)

@@ -19,7 +19,7 @@ class Step:
         self.stored: list[Vertex] = group.stored[::-1]
         self.phases = phases
         self.patch = group.patch
-        self.whole = len(phases) == 1 and all(x.kind != "scatter" for x in phases[0].outputs)
+        self.whole = len(phases) == 1 and not group.hints and all(x.kind != "scatter" for x in phases[0].outputs)
         self.shared = 0
 
     def reads(self) -> set[int]:

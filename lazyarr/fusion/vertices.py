@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from lazyarr.graph.fingerprint import Fingerprint
 from lazyarr.graph.layout import Shape, box_of
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, REDUCE, SCALAR, UPDATE, VIEW
-from lazyarr.ir.kernel import REDUCED
+from lazyarr.ir.kernel import REDUCED, Hints
 from lazyarr.ops.elements import DType
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Vertex:
         self.box = box_of(attr, shape) if kind == UPDATE else None
         self.held = False
         self.seen = False
+        self.hints: Hints | None = None
         self.root = False
         self.exported = False  # a root that goes to the caller, and need not be kept
 
@@ -74,12 +75,12 @@ def read_graph(graph: Fingerprint) -> tuple[list[Vertex], dict[int, Vertex]]:
         if number in by_number:
             stack.pop()
             continue
-        kind, attr, dtype, shape, seen, *numbers = graph.forms[number]
+        kind, attr, dtype, shape, seen, hints, *numbers = graph.forms[number]
         if missing := [n for n in numbers if n not in by_number]:
             stack += reversed(missing)
             continue
         args = tuple(by_number[n] for n in numbers)
-        key = number if kind in (BUFFER, SCALAR) else (kind, attr, dtype, shape, args)
+        key = number if kind in (BUFFER, SCALAR) else (kind, attr, dtype, shape, hints, args)
         if vertex := distinct.get(key):
             vertex.aliases.append(number)
         else:
@@ -88,5 +89,6 @@ def read_graph(graph: Fingerprint) -> tuple[list[Vertex], dict[int, Vertex]]:
                 arg.consumers.append(vertex)
         vertex.held |= graph.held[number]
         vertex.seen |= seen
+        vertex.hints = hints
         by_number[number] = vertex
     return list(distinct.values()), by_number

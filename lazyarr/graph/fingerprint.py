@@ -12,7 +12,7 @@ from lazyarr.graph.node import SCALAR, Node
 class Fingerprint(NamedTuple):
     """Nodes are numbered in the order of discovery, roots first.
 
-    `forms` has (kind, attr, dtype, shape, seen, numbers of the arguments...) for each.
+    `forms` has (kind, attr, dtype, shape, seen, hints, numbers of the arguments...) for each.
     `held` tells whether anything outside this graph can reach the node, or its memory, directly.
     """
 
@@ -26,7 +26,7 @@ def _discover(roots: Sequence[Node]) -> tuple[list[Node], list[int], list[tuple[
     references = [0] * len(nodes)
     forms = []
     for node in nodes:
-        form = [node.kind, node.attr, node.dtype, node.shape, node.seen]
+        form = [node.kind, node.attr, node.dtype, node.shape, node.seen, node.hints]
         for arg in node.args:
             number = numbers.get(arg)
             if number is None:

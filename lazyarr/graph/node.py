@@ -27,6 +27,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.graph.layout import Layout, Shape, box_of, dense
+from lazyarr.ir.kernel import Hints
 from lazyarr.ops.elements import DType
 
 BUFFER, SCALAR, INDEX, MAP, REQUIRE, VIEW = "buffer", "scalar", "index", "map", "require", "view"
@@ -59,7 +60,20 @@ class Fault(NamedTuple):
 class Node:
     """The values of a node never change. Its form does, once: evaluation turns it into a buffer with no arguments."""
 
-    __slots__ = ("__weakref__", "args", "attr", "buffer", "dtype", "fault", "kind", "seen", "shape", "size", "word")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "attr",
+        "buffer",
+        "dtype",
+        "fault",
+        "hints",
+        "kind",
+        "seen",
+        "shape",
+        "size",
+        "word",
+    )
 
     word: bytes  # of a buffer or a scalar
     fault: Fault
@@ -72,6 +86,7 @@ class Node:
         self.size = size
         self.dtype = dtype
         self.buffer: Any = None  # the runtime's memory, once evaluated
+        self.hints: Hints | None = None
         self.seen = False  # It has been computed before, and not kept.
 
     def settle(self, buffer: Any) -> None:

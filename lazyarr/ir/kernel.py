@@ -74,11 +74,22 @@ class Output(NamedTuple):
     size: int = 0  # of the operand that a scatter may write anywhere in
 
 
+class Hints(NamedTuple):
+    """What the user has asked of a nest's schedule, by loop. None leaves the choice to the device."""
+
+    tile: tuple[int, ...] | None
+    order: tuple[int, ...] | None
+    unroll: int | None
+    parallel: tuple[int, ...] | None
+    serial: bool
+
+
 class Phase(NamedTuple):
     extents: tuple[int, ...]
     roles: str
     terms: tuple[Term, ...]
     outputs: tuple[Output, ...]
+    hints: Hints | None = None
 
     def volume(self, role: str | None = None) -> int:
         """The number of points in all loops, or in those of one role."""

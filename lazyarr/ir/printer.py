@@ -46,6 +46,8 @@ def _phase_lines(phase: Phase) -> Iterator[str]:
     words = {PARALLEL: "parallel", REDUCED: "reduced", SCANNED: "scanned"}
     loops = (f"{words[role]} i{d} < {n}" for d, (role, n) in enumerate(zip(phase.roles, phase.extents)))
     yield f"  for {', '.join(loops)}:" if phase.extents else "  once:"
+    if phase.hints:
+        yield f"    {phase.hints}"
     for number, term in enumerate(phase.terms):
         operands = [_format_access(term.access)] if term.access else []
         operands += [f"t{x}" for x in term.args]

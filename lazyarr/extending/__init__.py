@@ -1,0 +1,1 @@
+"""What users add to the compiler. Each name loads on first use."""

@@ -25,6 +25,9 @@ from lazyarr.ops.elements import DType
 
 new = object.__new__
 
+# Set by the script runner. Its programs do not know that they have lazyarr, so they get no lazy scalars.
+unaware = False
+
 
 class Array:
     """What arrays and lazy scalars have in common."""
@@ -114,7 +117,7 @@ def direct(host: NDArray[Any], owner: Any = None) -> ndarray:
 
 def known_scalar(value: Any) -> Any:
     """A NumPy scalar as a `Scalar`, so that the type of a result does not depend on the size of its input."""
-    if not isinstance(value, np.generic) or value.dtype.kind not in SCALAR_TYPES:
+    if unaware or not isinstance(value, np.generic) or value.dtype.kind not in SCALAR_TYPES:
         return value
     result = new(SCALAR_TYPES[value.dtype.kind])
     result._host = value

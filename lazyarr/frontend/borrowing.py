@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import weakref
 from typing import Any
 
@@ -55,8 +56,16 @@ def node_for(flat: NDArray[Any]) -> Node:
     node = readers.get((address, flat.nbytes, flat.dtype))
     if node is None:
         node = stored(Buffer(flat, address, borrowed=True), flat.shape, flat.dtype)
+        node.attr = "mapped" if is_mapped(flat) else None
         readers[address, flat.nbytes, flat.dtype] = node
     return node
+
+
+def is_mapped(memory: object) -> bool:
+    """Whether it is a view of a file."""
+    while (base := getattr(memory, "base", None)) is not None:
+        memory = base
+    return isinstance(memory, mmap.mmap)
 
 
 def protect(host: NDArray[Any]) -> None:

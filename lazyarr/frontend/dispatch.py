@@ -11,6 +11,7 @@ import numpy as np
 from lazyarr.engine.settings import current
 from lazyarr.frontend.array import Array, is_pending, known_scalar
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
+from lazyarr.frontend.hosting import for_user
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import errors_raise, has_kernels
 from lazyarr.frontend.selection import Selection
@@ -63,7 +64,7 @@ def routine(
             if value is EAGER or value is NotImplemented:
                 value = (through_numpy if value is EAGER else fall_back)(original, args, kwargs)
                 return known_scalar(value) if reduces and not foreign else value
-            return value
+            return for_user(value)
 
         function.__module__, function.__qualname__ = "lazyarr", function.__name__
         FUNCTIONS[original] = function

@@ -139,7 +139,7 @@ def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | 
     for x in results:
         if streak and isinstance(x, Array) and x._host is None:
             x._cell.home().streak = streak
-    return results[0] if len(results) == 1 else tuple(results)
+    return hosting.for_user(results[0]) if len(results) == 1 else tuple(map(hosting.for_user, results))
 
 
 _OPTIONS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
@@ -231,4 +231,4 @@ def _write_out(target: Array, value: Array, masks: list[Any]) -> None:
         return
     if masks:
         value = elementwise("where", target.dtype, [masks[0], value, target], [BOOL, target.dtype, target.dtype])
-    assign(target, value)
+    assign(target, value, spent=True)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lazyarr.engine.evaluation import lock
 from lazyarr.engine.settings import current
+from lazyarr.frontend import array as array_types
 from lazyarr.frontend import borrowing
 from lazyarr.frontend.array import Array, Scalar, direct, is_borrowed, laid_out, layout_of, ndarray
 from lazyarr.frontend.cells import Cell, Pinned
@@ -77,6 +78,11 @@ def read(array: Array) -> Any:
         array._host = _in_storage(array)[()]
         return array._host
     return _in_storage(array)
+
+
+def for_user(value: Any) -> Any:
+    """The result of a function as its caller gets it."""
+    return read(value) if array_types.unaware and isinstance(value, Scalar) else value
 
 
 def evaluate_all(arrays: Sequence[Array], whole: bool = True) -> None:

@@ -52,14 +52,15 @@ def constant(number: Any, dtype: DType) -> Node:
 
 def operand(value: Any) -> Any:
     """An `Array`, or a Python number as it is. NumPy's data is not copied yet."""
-    if type(value) in WEAK or isinstance(value, Array):
-        return value
-    return direct(np.asarray(value))
+    return value if type(value) in WEAK else as_array(value)
 
 
 def as_array(value: Any) -> Array:
     """To be read before the caller returns, as it may share memory with `value`."""
-    return value if isinstance(value, Array) else direct(np.asarray(value))
+    if isinstance(value, Array):
+        return value
+    # A file that cannot be written needs no snapshot, and may be too large for one.
+    return direct(np.asarray(value), value if type(value) is np.memmap and not value.flags.writeable else None)
 
 
 def has_kernels(dtype: DType) -> bool:

@@ -22,7 +22,7 @@ from lazyarr.graph.node import Node
 MAX_NESTING = 100
 
 
-def _rebuilt(tree: Any, leaf: Callable[[Array], Any], depth: int = 0) -> Any:
+def map_arrays(tree: Any, leaf: Callable[[Array], Any], depth: int = 0) -> Any:
     if isinstance(tree, Array):
         return leaf(tree)
     if not isinstance(tree, tuple | list | dict):
@@ -31,15 +31,15 @@ def _rebuilt(tree: Any, leaf: Callable[[Array], Any], depth: int = 0) -> Any:
         raise ValueError(f"containers are nested more than {MAX_NESTING} deep, or contain themselves")
     if isinstance(tree, dict):
         copy = tree.copy()
-        copy.update({key: _rebuilt(value, leaf, depth + 1) for key, value in tree.items()})
+        copy.update({key: map_arrays(value, leaf, depth + 1) for key, value in tree.items()})
         return copy
-    items = [_rebuilt(item, leaf, depth + 1) for item in tree]
+    items = [map_arrays(item, leaf, depth + 1) for item in tree]
     return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
 
 
 def arrays_in(tree: Any) -> list[Array]:
     found: list[Array] = []
-    _rebuilt(tree, found.append)
+    map_arrays(tree, found.append)
     return found
 
 
@@ -48,7 +48,7 @@ def get(tree: Any) -> Any:
     if isinstance(tree, Array):
         return hosting.export([tree])[0]
     values = iter(hosting.export(arrays_in(tree)))
-    return _rebuilt(tree, lambda _: next(values))
+    return map_arrays(tree, lambda _: next(values))
 
 
 def eval(*arrays: Any) -> None:

@@ -69,11 +69,11 @@ def fitted(value: Array, shape: Shape) -> tuple[Node, Layout]:
 
 
 @placed
-def assign(target: Array, value: Any) -> None:
-    """`target[...] = value`"""
+def assign(target: Array, value: Any, spent: bool = False) -> None:
+    """`target[...] = value`. Nobody will use a `spent` value again."""
     check_writeable(target)
     if writes_at_once(target):
-        _assign_now(target, value)
+        _assign_now(target, value, spent)
         return
     lazy_value = isinstance(value, Array) and value._host is None
     if lazy_value and value._cell is target._cell and layout_of(value) == layout_of(target):
@@ -89,7 +89,7 @@ def assign(target: Array, value: Any) -> None:
     record_assignment(target, assignable(value, target.dtype))
 
 
-def _assign_now(target: Array, value: Any) -> None:
+def _assign_now(target: Array, value: Any, spent: bool = False) -> None:
     if isinstance(value, Array):
         shared = value._host is None and target._host is None and value._cell.home() is target._cell.home()
         # A view of the target's own memory would make that look shared, and have it copied whole.

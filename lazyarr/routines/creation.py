@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
+from lazyarr.frontend import array as array_types
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, Scalar, direct, laid_out, layout_of, lazy, located, ndarray, result
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
@@ -229,6 +230,8 @@ def _convert(
             return _convert(FUNCTIONS[np.stack](source).copy(), dtype, order, None, ndmin, numpy_version)
         return hosting.take_over(numpy_version(source, copy))
     host = numpy_version(source, False if copy is False else None)
+    if array_types.unaware and not copy and isinstance(source, np.ndarray) and (host is source or host.base is source):
+        return host
     if is_foreign(host):
         return numpy_version(source, copy)
     return direct(host.view(), host) if copy is False else hosting.copy_in(np.asarray(host))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from lazyarr.codegen.bands import Band
 from lazyarr.codegen.cpu_schedule import Schedule, schedule_stage
 from lazyarr.codegen.signature import Placement, Signature, split
 from lazyarr.codegen.target import Target
+from lazyarr.codegen.wavefront import arrange, sliced
 from lazyarr.ir.builder import Builder
 from lazyarr.ir.kernel import (
     PARALLEL,
@@ -72,17 +74,38 @@ class Program:
         self.control_words = DRIVER_WORDS
         self.workspace_bytes = 0
         self.scratch_bytes = 0  # for each thread
+        self.serial = False  # The user has asked for one thread.
         self.faults: dict[int, int] = {}  # where the control block has the flag and the value for a slot
 
     @property
     def slots(self) -> list[int]:
         return list(self.words)[2:]
 
-    def add(self, kernel: Kernel, in_place: frozenset[int]) -> list[Pass]:
-        return [x for stage in kernel.stages for x in self._passes(stage, in_place)]
+    def add(self, kernels: Sequence[Kernel], overwrites: Mapping[int, int], threads: int) -> Iterator[tuple[int, Pass]]:
+        """The passes of `kernels`, each with its kernel's number. `overwrites` has the slot whose memory a slot takes."""
+        memory: dict[int, int] = {}
+        for slot, old in overwrites.items():
+            memory[slot] = memory.get(old, old)
+        owners = [number for number, kernel in enumerate(kernels) for _ in kernel.stages]
+        stages = [stage for kernel in kernels for stage in kernel.stages]
+        in_place = frozenset(overwrites)
+
+        @functools.cache
+        def first_slices(number: int, extent: int) -> tuple[Pass, list[int]]:
+            """Slices of one extent differ only in their offsets, and those by the same amounts for each iteration."""
+            (first,), (second,) = (self._passes(sliced(stages[number], k, k + extent), in_place) for k in (0, 1))
+            return first, [b - a for a, b in zip(first.calls[0].table, second.calls[0].table)]
+
+        for number, start, stop in arrange(stages, lambda slot: memory.get(slot, slot), threads):
+            if stop is None:
+                yield from ((owners[number], each) for each in self._passes(stages[number], in_place))
+            else:
+                (tasks, [(signature, table)]), steps = first_slices(number, stop - start)
+                yield owners[number], Pass(tasks, [Call(signature, [a + start * b for a, b in zip(table, steps)])])
 
     def _passes(self, stage: Stage, in_place: frozenset[int]) -> Iterator[Pass]:
         schedules = schedule_stage(stage, self.target)
+        self.serial |= any(phase.hints and phase.hints.serial for phase in stage.phases)
         local, used = {}, 0
         for schedule in schedules:
             for access in (x.access for x in reversed(schedule.band.phase.outputs)):

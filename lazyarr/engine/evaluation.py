@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lazyarr.engine import profiling, settings
+from lazyarr.engine.batches import destroys, in_batches
 from lazyarr.engine.summary import Summary, summarise, work
-from lazyarr.fusion.choices import SMALL_BYTES
-from lazyarr.fusion.planner import Launch, can_run_together, make_plan
+from lazyarr.fusion.planner import Launch, make_plan
 from lazyarr.graph.fingerprint import Fingerprint, fingerprint
 from lazyarr.graph.node import Node
 from lazyarr.runtime.cpu import Executable
@@ -26,15 +26,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
+class _Lost:
+    """In place of a buffer that an interrupted kernel had half overwritten. Every evaluation that needs it asks it this."""
+
+    word, borrowed = b"", False
+
+    def is_shared(self) -> bool:
+        raise RuntimeError("this array is lost: a kernel that was computing it in place was interrupted")
+
+
 class _Batch:
     """Launches that make one native call."""
 
     def __init__(self, launches: list[Launch]) -> None:
         self.launches = launches
         self.works = [work(launch) for launch in launches]
-        kernels = [(x.kernel, frozenset(r.slot for r in x.results if r.overwrites is not None)) for x in launches]
-        self.executable = Executable(kernels, sum(self.works))
         self.results = [result for launch in launches for result in launch.results]
+        overwrites = {x.slot: x.overwrites for x in self.results if x.overwrites is not None}
+        self.executable = Executable([x.kernel for x in launches], overwrites, sum(self.works))
+        self.destroys = destroys(launches)
         self.releases: list[int] = []  # the slots that no later batch needs
         for profile in profiling.active():
             for summary, seconds in zip(self.summaries, self.executable.compile_seconds):
@@ -47,7 +57,7 @@ class _Batch:
 
     def needs(self) -> Iterator[int]:
         yield from self.executable.slots
-        yield from self.executable.program.faults
+        yield from self.executable.faults
         for result in self.results:
             yield from (result.slot, *result.settles, result.slot if result.overwrites is None else result.overwrites)
 
@@ -60,17 +70,27 @@ class _Batch:
                 dead = operands[result.overwrites]
                 operands[result.slot] = dead.buffer if type(dead) is Node else dead
         start = time.perf_counter()
-        fault = self.executable.run(b"".join([operands[slot].word for slot in self.executable.slots]), threads)
+        words = b"".join([operands[slot].word for slot in self.executable.slots])
+        grace = functools.partial(self.settle, nodes, operands) if self.destroys else None
+        fault = self.executable.run(words, threads, grace)
         if fault:
             error, message, place = nodes[fault[0]].fault
             raise error(f"{message.format(fault[1])} (at {place})")
-        for result in self.results:
-            for number in result.settles:
-                nodes[number].settle(operands[result.slot])
+        if not grace:
+            self.settle(nodes, operands, True)
         for slot in self.releases:
             nodes[slot] = operands[slot] = None
         if profiles := profiling.active():
             self.report(profiles, time.perf_counter() - start)
+
+    def settle(self, nodes: list[Any], operands: list[Any], finished: bool) -> None:
+        if finished:
+            for result in self.results:
+                for number in result.settles:
+                    nodes[number].settle(operands[result.slot])
+        else:
+            for slot in self.destroys:
+                nodes[slot].settle(_Lost())
 
     def report(self, profiles: Sequence[profiling.Profile], seconds: float) -> None:
         for (name, inputs, written, temporary), share in zip(self.summaries, self.works):
@@ -85,25 +105,13 @@ class _Runnable:
 
     def __init__(self, graph: Fingerprint, roots: int, export: bool) -> None:
         self.plan = plan = make_plan(graph, roots, export)
-        self.batches = [_Batch(launches) for launches in _in_batches(plan.launches)]
+        self.batches = [_Batch(launches) for launches in in_batches(plan)]
         last_need = {slot: batch for batch in self.batches for slot in batch.needs()}
         for slot, batch in last_need.items():
             if slot not in plan.root_slots:
                 batch.releases.append(slot)
         self.unneeded = [n for n in range(len(graph.forms)) if n not in last_need]
         self.spare_slots = [None] * (max(last_need) + 1 - len(graph.forms))
-
-
-def _in_batches(launches: Sequence[Launch]) -> Iterator[list[Launch]]:
-    """Return to Python between launches only where that lets large memory be reused, or a fault be raised."""
-    batch: list[Launch] = []
-    for launch in launches:
-        large = batch and any(x.nbytes > SMALL_BYTES and x.overwrites is None for x in batch[-1].results)
-        if batch and (large or not can_run_together(batch, launch)):
-            yield batch
-            batch = []
-        batch.append(launch)
-    yield batch
 
 
 _runnable = functools.lru_cache(MAX_PLANS)(_Runnable)

@@ -99,7 +99,7 @@ class Explanation:
 
     def _signatures(self) -> Iterator[Signature]:
         program = Program(jit.host())
-        passes = [each for launch in self._launches for each in program.add(launch.kernel, frozenset())]
+        passes = [each for _, each in program.add([launch.kernel for launch in self._launches], {}, 1)]
         return iter(dict.fromkeys(call.signature for each in passes for call in each.calls))
 
 

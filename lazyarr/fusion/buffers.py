@@ -23,15 +23,23 @@ class Placed(NamedTuple):
     spare: list[tuple[int, int]]
 
 
-def place(steps: Sequence[Step], vertices: Sequence[Vertex], spare_slot: int) -> Iterator[Placed]:
-    last_read = {slot: number for number, step in enumerate(steps) for slot in step.reads()}
-    local = {
+def _last_reads(steps: Sequence[Step]) -> dict[int, int]:
+    return {slot: number for number, step in enumerate(steps) for slot in step.reads()}
+
+
+def in_scratch(steps: Sequence[Step]) -> set[int]:
+    """The slots that are needed only within the rows of one step."""
+    last_read = _last_reads(steps)
+    return {
         vertex.slot
         for number, step in enumerate(steps)
         for vertex in step.stored
         if step.shared and last_read.get(vertex.slot) == number and not (vertex.kept or vertex.root)
     }
-    dead = _unreachable(vertices, local)
+
+
+def place(steps: Sequence[Step], local: set[int], dead: dict[int, Vertex], spare_slot: int) -> Iterator[Placed]:
+    last_read = _last_reads(steps)
     for number, step in enumerate(steps):
         results = [vertex for vertex in step.stored if vertex.slot not in local]
         own = {vertex.slot for vertex in step.stored}
@@ -50,7 +58,7 @@ def place(steps: Sequence[Step], vertices: Sequence[Vertex], spare_slot: int) ->
         yield Placed(_stages(step, reused, frozenset(local & own)), results, reused, [])
 
 
-def _unreachable(vertices: Sequence[Vertex], local: set[int]) -> dict[int, Vertex]:
+def unreachable(vertices: Sequence[Vertex], local: set[int]) -> dict[int, Vertex]:
     """The vertices in memory that nobody can ask for once the plan has run, by slot."""
     reachable: set[Vertex] = set()
     dead = {}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lazyarr.fusion import choices
-from lazyarr.fusion.buffers import Placed, place
+from lazyarr.fusion.buffers import Placed, in_scratch, place, unreachable
 from lazyarr.fusion.lowering import lower_group
 from lazyarr.fusion.partition import partition
 from lazyarr.fusion.rows import Step, fuse_rows
@@ -51,6 +51,7 @@ class Plan(NamedTuple):
     launches: tuple[Launch, ...]
     root_slots: tuple[int, ...]  # where the value of each root is
     computed: tuple[int, ...]  # the nodes that are computed and may stay pending
+    dead: dict[int, int]  # the size in bytes of each slot in memory that nobody can ask for afterwards
 
 
 def make_plan(graph: Fingerprint, roots: int, export: bool) -> Plan:
@@ -61,9 +62,12 @@ def make_plan(graph: Fingerprint, roots: int, export: bool) -> Plan:
     choices.estimate(vertices)
     groups = partition(vertices)
     steps = fuse_rows([Step(group, lower_group(group)) for group in groups])
-    launches = _merge_minor(_launch(placed) for placed in place(steps, vertices, len(graph.forms)))
+    local = in_scratch(steps)
+    dead = unreachable(vertices, local)
+    launches = _merge_minor(_launch(placed) for placed in place(steps, local, dead, len(graph.forms)))
     computed = tuple(number for vertex in vertices if vertex.args and not vertex.kept for number in vertex.aliases)
-    return Plan(tuple(launches), tuple(by_number[number].slot for number in range(roots)), computed)
+    root_slots = tuple(by_number[number].slot for number in range(roots))
+    return Plan(tuple(launches), root_slots, computed, {slot: vertex.nbytes for slot, vertex in dead.items()})
 
 
 def _launch(placed: Placed) -> Launch:
@@ -80,12 +84,6 @@ def _result(vertex: Vertex, overwrites: int | None) -> Result:
     settles = () if vertex.root and not vertex.kept else tuple(vertex.aliases)
     temporary = not (vertex.root or vertex.held)
     return Result(vertex.slot, vertex.nbytes, overwrites, settles, vertex.shape, vertex.dtype, vertex.reason, temporary)
-
-
-def can_run_together(first: Iterable[Launch], second: Launch) -> bool:
-    """What runs in one native call is undone as one, and a write in place cannot be undone."""
-    launches = [*first, second]
-    return not (any(x.can_fail for x in launches) and any(x.in_place for x in launches))
 
 
 def _merge_minor(launches: Iterable[Launch]) -> Iterator[Launch]:

@@ -52,7 +52,7 @@ def fingerprint(roots: Sequence[Node]) -> tuple[Fingerprint, list[Node]]:
     nodes, references, forms = _discover(roots)
     counts = list(map(getrefcount, nodes))
     held = [
-        count - inner > _UNHELD or node.kind is SCALAR or (node.buffer is not None and node.buffer.is_shared())
+        (node.buffer is not None and node.buffer.is_shared()) or count - inner > _UNHELD or node.kind is SCALAR
         for node, count, inner in zip(nodes, counts, references)
     ]
     return Fingerprint(tuple(forms), tuple(held)), nodes

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lazyarr.codegen import llvm
 from lazyarr.codegen.cpu_lowering import lower
-from lazyarr.codegen.program import Pass, Program
+from lazyarr.codegen.program import Program
 from lazyarr.codegen.signature import Signature
 from lazyarr.codegen.target import Target
 from lazyarr.ir.kernel import Kernel
 from lazyarr.runtime import cache, jit, threads
-from lazyarr.runtime.driver import FINISH, UNLIMITED, WORK, driver
+from lazyarr.runtime.driver import CANCEL, FINISH, UNLIMITED, WORK, driver
 from lazyarr.runtime.memory import allocate, pack_word
 
 # Waking a worker costs the caller about 5 us, and the worker arrives about 50 us later.
 MIN_THREADED_WORK = 400_000
+# The caller returns to Python, where Ctrl-C is seen, after about 20 ms of work.
+WORK_BETWEEN_PAUSES = 200_000_000
+GRACE_SECONDS = 0.5
 _NO_WORKSPACE = pack_word(0)
 
 
@@ -27,57 +31,74 @@ def source(signature: Signature, target: Target) -> str:
 
 
 class Executable:
-    """`kernels` come with the slots that each overwrites. `work` is their cost in operations on single elements."""
+    """`overwrites` has the slot whose memory a slot takes. `work` counts operations on single elements."""
 
-    def __init__(self, kernels: Sequence[tuple[Kernel, frozenset[int]]], work: int) -> None:
+    def __init__(self, kernels: Sequence[Kernel], overwrites: Mapping[int, int], work: int) -> None:
         program = self.program = Program(jit.host())
-        self.compile_seconds: list[float] = []  # for each kernel; 0 if the caches had it all
-        self._keep_alive: list[object] = []
+        self.compile_seconds = [0.0] * len(kernels)  # 0 where the caches had it all
         self._driver = driver()
+        self._code: dict[int, tuple[Signature, jit.Code]] = {}  # by the signature's id, since hashing one is slow
+        self._tables: list[object] = []
         entries, tasks, widest = [], 0, 1
-        for kernel, in_place in kernels:
-            self.compile_seconds.append(0.0)
-            for each in program.add(kernel, in_place):
-                addresses = self._load(each)
-                entries += [tasks, tasks + each.tasks, 3 + len(addresses), *addresses]
-                tasks, widest = tasks + each.tasks, max(widest, each.tasks)
-        self._passes = self._integers([*entries, tasks, tasks, 0])
+        for kernel, each in program.add(kernels, overwrites, threads.available_cores()):
+            addresses = [
+                x for call in each.calls for x in (self._load(kernel, call.signature), self._table(call.table))
+            ]
+            entries += [tasks, tasks + each.tasks, 3 + len(addresses), *addresses]
+            tasks, widest = tasks + each.tasks, max(widest, each.tasks)
+        self._passes, self._tasks = self._table([*entries, tasks, tasks, 0]), tasks
+        self._budget = max(tasks * WORK_BETWEEN_PAUSES // max(work, WORK_BETWEEN_PAUSES), 1) + (
+            work < WORK_BETWEEN_PAUSES
+        )
         self._control = ctypes.c_int64 * program.control_words
-        self._most_threads = widest if work >= MIN_THREADED_WORK else 1
-        self.slots = program.slots
+        self._most_threads = widest if work >= MIN_THREADED_WORK and not program.serial else 1
+        self.slots, self.faults = program.slots, program.faults
 
-    def _integers(self, numbers: list[int]) -> int:
-        self._keep_alive.append(array := (ctypes.c_int64 * len(numbers))(*numbers))
-        return ctypes.addressof(array)
+    def _table(self, numbers: list[int]) -> int:
+        self._tables.append(table := array.array("q", numbers))
+        return table.buffer_info()[0]
 
-    def _load(self, each: Pass) -> list[int]:
-        addresses, target = [], self.program.target
-        for signature, table in each.calls:
-            start = time.perf_counter()
-            code, compiled = cache.machine_code(signature, target, lambda s=signature: source(s, target))  # type: ignore[misc]
-            self.compile_seconds[-1] += compiled * (time.perf_counter() - start)
-            self._keep_alive.append(code)
-            addresses += [code.address, self._integers(table)]
-        return addresses
+    def _load(self, kernel: int, signature: Signature) -> int:
+        if id(signature) not in self._code:
+            start, target = time.perf_counter(), self.program.target
+            code, compiled = cache.machine_code(signature, target, lambda: source(signature, target))
+            self.compile_seconds[kernel] += compiled * (time.perf_counter() - start)
+            self._code[id(signature)] = signature, code
+        return self._code[id(signature)][1].address
 
-    def run(self, words: bytes, thread_count: int) -> tuple[int, int] | None:
-        """Run on the operands in `words`. Returns the slot and the offending value of a fault, if there was one."""
-        program, control = self.program, self._control()
+    def run(
+        self, words: bytes, thread_count: int, grace: Callable[[bool], None] | None = None
+    ) -> tuple[int, int] | None:
+        """Run on the operands in `words`. Returns the slot and the offending value of a fault, if there was one.
+
+        Ctrl-C stops the work. With `grace`, it gets a moment to finish first, and `grace` is always told whether it did.
+        """
+        program, control, drive = self.program, self._control(), self._driver
         thread_count = min(thread_count, self._most_threads)
         nbytes = program.workspace_bytes + thread_count * program.scratch_bytes
         workspace = allocate(nbytes) if nbytes else None
         start = workspace.word if workspace else _NO_WORKSPACE
-        arguments = pack_word(ctypes.addressof(control)) + start + words
         scratch = struct.unpack_from("Q", start)[0] + program.workspace_bytes if nbytes else 0
+        launch = (self._passes, pack_word(ctypes.addressof(control)) + start + words, control)
         try:
             if thread_count > 1:
                 spaces = (scratch + k * program.scratch_bytes for k in range(1, thread_count))
-                threads.submit(
-                    self._driver, [(self._passes, arguments, control, x, UNLIMITED, WORK) for x in spaces], self
-                )
-        finally:  # Once a worker may have started, the operands must outlive the work.
-            self._driver(self._passes, arguments, control, scratch, UNLIMITED, FINISH)
-        for slot, at in program.faults.items():
+                threads.submit(drive, [(*launch, x, UNLIMITED, WORK) for x in spaces], self)
+            while drive(*launch, scratch, self._budget, FINISH):
+                pass
+            if grace:
+                grace(True)
+        except BaseException:
+            unfinished, deadline = 1, time.monotonic() + GRACE_SECONDS
+            try:
+                while grace and unfinished and time.monotonic() < deadline:
+                    unfinished = drive(*launch, scratch, self._budget, FINISH)
+            finally:  # No worker may touch the operands once they can die.
+                drive(*launch, scratch, self._tasks, CANCEL)
+                if grace:
+                    grace(not unfinished)
+            raise
+        for slot, at in self.faults.items():
             if control[at]:
                 return slot, control[at + 1]
         return None

@@ -39,7 +39,6 @@ DRIVER_WORDS = 24
 CACHE_LINE = 64
 # An output this large would not stay in the cache, so it is written past it and need not be read first.
 STREAMING_BYTES = 1 << 24
-MAX_STATE_BYTES = 32
 
 _INT64 = np.dtype(np.int64)
 
@@ -82,7 +81,7 @@ class Program:
         return list(self.words)[2:]
 
     def add(self, kernels: Sequence[Kernel], overwrites: Mapping[int, int], threads: int) -> Iterator[tuple[int, Pass]]:
-        """The passes of `kernels`, each with its kernel's number. `overwrites` has the slot whose memory a slot takes."""
+        """The passes of `kernels`, each with its kernel's number. `overwrites` says whose memory a slot takes."""
         memory: dict[int, int] = {}
         for slot, old in overwrites.items():
             memory[slot] = memory.get(old, old)
@@ -119,7 +118,8 @@ class Program:
             sweep = used if schedule.sweep else None
             if schedule.sweep and schedule.vector is not None:
                 columns = schedule.band.loops[schedule.vector].largest_tile + schedule.lanes
-                used += _round_up(columns * MAX_STATE_BYTES * len(schedule.band.phase.outputs))
+                values = sum(len(state_dtypes(x)) for x in schedule.band.phase.outputs if x.reducer)
+                used += _round_up(columns * 8 * values)
             volume, row = schedule.band.phase.volume(), schedule.band.loops[schedule.vector or 0 :][:1]
             # A row's last vector may read what was just stored, which is slow if that went past the cache.
             if schedule.vector is None or (row[0].tile % schedule.lanes and row[0].tile < TILE):

@@ -15,6 +15,7 @@ from lazyarr.engine.summary import Summary, summarise, work
 from lazyarr.fusion.planner import Launch, make_plan
 from lazyarr.graph.fingerprint import Fingerprint, fingerprint
 from lazyarr.graph.node import Node
+from lazyarr.graph.tape import before_evaluating, tapes
 from lazyarr.runtime.cpu import Executable
 from lazyarr.runtime.memory import Buffer, allocate
 
@@ -27,12 +28,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Lost:
-    """In place of a buffer that an interrupted kernel had half overwritten. Every evaluation that needs it asks it this."""
+    """A buffer that an interrupted kernel had half overwritten. Every evaluation that needs it calls `is_shared`."""
 
     word, borrowed = b"", False
 
     def is_shared(self) -> bool:
         raise RuntimeError("this array is lost: a kernel that was computing it in place was interrupted")
+
+
+class _Recoverable(Exception):
+    """Carries a `require` node that has failed, and whose fault knows another way to its values."""
 
 
 class _Batch:
@@ -74,7 +79,9 @@ class _Batch:
         grace = functools.partial(self.settle, nodes, operands) if self.destroys else None
         fault = self.executable.run(words, threads, grace)
         if fault:
-            error, message, place = nodes[fault[0]].fault
+            error, message, place, recover = nodes[fault[0]].fault
+            if recover:
+                raise _Recoverable(nodes[fault[0]])
             raise error(f"{message.format(fault[1])} (at {place})")
         if not grace:
             self.settle(nodes, operands, True)
@@ -114,6 +121,8 @@ class _Runnable:
         self.spare_slots = [None] * (max(last_need) + 1 - len(graph.forms))
 
 
+        if tapes:
+            before_evaluating(pending)
 _runnable = functools.lru_cache(MAX_PLANS)(_Runnable)
 # Its list of nodes gets holes as the plan lets go of them.
 _fingerprint: Callable[[Sequence[Node]], tuple[Fingerprint, list[Any]]] = fingerprint
@@ -125,19 +134,28 @@ def evaluate(roots: Sequence[Node], device: str, export: bool = False) -> dict[N
     With `export`, a large root may stay pending, and the buffer that it was computed into is returned instead.
     """
     with lock:
-        pending = [node for node in dict.fromkeys(roots) if node.buffer is None]
-        if not pending:
-            return {}
-        graph, nodes = _fingerprint(pending)
-        # Borrowed memory may change, and what was computed from it must not.
-        export = export and not any(node.buffer is not None and node.buffer.borrowed for node in nodes)
-        runnable = _runnable(graph, len(pending), export)
-        for number in runnable.plan.computed:
-            nodes[number].seen = True
-        for number in runnable.unneeded:
-            nodes[number] = None
-        nodes += runnable.spare_slots
-        operands, threads = nodes.copy(), settings.thread_count()
-        for batch in runnable.batches:
-            batch.run(nodes, operands, threads)
-        return {node: operands[slot] for node, slot in zip(pending, runnable.plan.root_slots) if node.buffer is None}
+        while True:
+            try:
+                return _attempt(roots, device, export)
+            except _Recoverable as stop:
+                (node,) = stop.args
+            node.fault.recover(node)
+
+
+def _attempt(roots: Sequence[Node], device: str, export: bool) -> dict[Node, Buffer]:
+    pending = [node for node in dict.fromkeys(roots) if node.buffer is None]
+    if not pending:
+        return {}
+    graph, nodes = _fingerprint(pending)
+    # Borrowed memory may change, and what was computed from it must not.
+    export = export and not any(node.buffer is not None and node.buffer.borrowed for node in nodes)
+    runnable = _runnable(graph, len(pending), export)
+    for number in runnable.plan.computed:
+        nodes[number].seen = True
+    for number in runnable.unneeded:
+        nodes[number] = None
+    nodes += runnable.spare_slots
+    operands, threads = nodes.copy(), settings.thread_count()
+    for batch in runnable.batches:
+        batch.run(nodes, operands, threads)
+    return {node: operands[slot] for node, slot in zip(pending, runnable.plan.root_slots) if node.buffer is None}

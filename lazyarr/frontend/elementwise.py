@@ -30,6 +30,7 @@ from lazyarr.frontend.recording import (
     spread,
 )
 from lazyarr.frontend.selection import Selection
+from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assign, phantom
 from lazyarr.graph.layout import Shape
 from lazyarr.graph.node import MAP, Node
@@ -211,7 +212,7 @@ def _record(
 def _power(loop: Loop, exponent: Any, args: list[Node]) -> tuple[tuple[str, ...], list[Node]]:
     """A small constant exponent is part of the kernel's structure. An integer exponent must not be negative."""
     base, dtype = args[0], loop.inputs[1]
-    if type(exponent) not in WEAK and exponent.size == 1 and not is_pending(exponent):
+    if type(exponent) not in WEAK and exponent.size == 1 and not (is_pending(exponent) or is_tracked(exponent)):
         exponent = hosting.read(exponent).item()
     if type(exponent) in (int, float):
         if dtype.kind == "i" and exponent < 0:

@@ -14,7 +14,9 @@ from lazyarr.frontend import borrowing, hosting
 from lazyarr.frontend.array import Array, Scalar, direct, direct_view, view_of
 from lazyarr.frontend.cells import ReadOnly
 from lazyarr.frontend.placement import placed
+from lazyarr.frontend.tracking import is_tracked, substitute
 from lazyarr.graph.layout import Layout
+from lazyarr.graph.tape import tapes
 from lazyarr.runtime.memory import address_of
 
 # These write into their first argument. So do those that are given one of these keywords with this value.
@@ -38,7 +40,7 @@ def is_foreign(value: object) -> bool:
 def fall_back(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Run through NumPy what has no kernel, and list it in the profile."""
     profiles = profiling.active()
-    if not profiles:
+    if not profiles or _Call(function, args, kwargs).is_tracked():
         return through_numpy(function, args, kwargs)
     hosting.evaluate_all(_Call(function, args, kwargs).arrays)
     start = time.perf_counter()
@@ -116,7 +118,12 @@ class _Call:
             targets += self.args[self.function.nin :]
         return targets
 
+    def is_tracked(self) -> bool:
+        return any(map(is_tracked, self.arrays))
+
     def run(self) -> Any:
+        if tapes and self.is_tracked():
+            return substitute(self.function, _name(self.function), self.args, self.kwargs)
         targets = self.targets()
         try:
             result = self.attempt(targets)

@@ -17,8 +17,10 @@ from lazyarr.frontend.array import Array, Scalar, direct, is_borrowed, laid_out,
 from lazyarr.frontend.cells import Cell, Pinned
 from lazyarr.frontend.order import memory_order, packed
 from lazyarr.frontend.pending import compute
+from lazyarr.frontend.tracking import refuse_export
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import Node, stored, view
+from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.runtime.memory import Buffer, adopt, allocate
 
@@ -66,6 +68,8 @@ def read(array: Array) -> Any:
     """The elements as a NumPy array or scalar, computed if need be. Not to be written or kept."""
     if array._host is not None:
         return array._host
+    if tapes:
+        refuse_export([array])
     node = array._cell.home().node
     if node.buffer is None:
         if not _wants_all(array):
@@ -82,7 +86,7 @@ def read(array: Array) -> Any:
 
 def for_user(value: Any) -> Any:
     """The result of a function as its caller gets it."""
-    return read(value) if array_types.unaware and isinstance(value, Scalar) else value
+    return read(value) if array_types.unaware and isinstance(value, Scalar) and not tapes else value
 
 
 def evaluate_all(arrays: Sequence[Array], whole: bool = True) -> None:
@@ -94,6 +98,8 @@ def evaluate_all(arrays: Sequence[Array], whole: bool = True) -> None:
 
 def export(arrays: Sequence[Array]) -> list[Any]:
     """Compute the arrays together, as NumPy values that the caller owns."""
+    if tapes:
+        refuse_export(arrays)
     wanted = {}
     for number, array in enumerate(arrays):
         if array._host is None and array._cell.home().node.buffer is None:
@@ -146,6 +152,8 @@ def owns_storage(array: Array) -> bool:
 
 def writable(arrays: Sequence[Array]) -> list[NDArray[Any]]:
     """The memory of each array, to be written at once and not kept. Nothing that is pending sees the writes."""
+    if tapes:
+        refuse_export(arrays)
     with lock:
         evaluate_all(arrays)
         for array in arrays:

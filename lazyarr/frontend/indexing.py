@@ -10,14 +10,16 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend import borrowing, hosting, selection
-from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, view_of
+from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, result, view_of
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.gathering import Picks, nonzero
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, as_array, common_shape, elementwise, has_kernels
 from lazyarr.frontend.selection import Selection
+from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assign, assignable, check_writeable, phantom, writes_at_once
 from lazyarr.graph.layout import Layout
+from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED
 
 _PLAIN = frozenset({int, slice, type(None), type(...), np.int64, np.int32, str})
@@ -102,6 +104,8 @@ def _get(array: Array, key: Any) -> Any:
     items = key_items(key)
     if _is_basic(items):
         view = _view(array, items)
+        if tapes and _is_element(array, items) and is_tracked(view):
+            return result(hosting.packed_node(view)[0], Layout((), ()))
         return hosting.read(view)[()] if _is_element(array, items) else view
     if _is_small(array, items):
         return through_numpy(operator.getitem, (array, key), {})

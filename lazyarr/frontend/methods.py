@@ -19,8 +19,10 @@ from lazyarr.frontend.flags import Flags
 from lazyarr.frontend.hosting import read
 from lazyarr.frontend.placement import device_of, placed
 from lazyarr.frontend.recording import apply
+from lazyarr.frontend.tracking import readable
 from lazyarr.frontend.ufuncs import wrapped
 from lazyarr.frontend.writing import assign
+from lazyarr.graph.tape import tapes
 
 Class = TypeVar("Class", bound=type)
 
@@ -240,7 +242,9 @@ def _install() -> None:
         return lambda self, *args, **kwargs: fall_back(method, (self, *args), kwargs)
 
     def reader(name: str) -> Any:
-        return lambda self, *args, **kwargs: getattr(read(self), name)(*args, **kwargs)
+        return lambda self, *args, **kwargs: getattr(read(readable(self, name) if tapes else self), name)(
+            *args, **kwargs
+        )
 
     def scalar_reader(function: Any) -> Any:
         return lambda self, *args: function(read(self), *args)

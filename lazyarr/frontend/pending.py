@@ -60,9 +60,9 @@ def _evaluate_quietly(nodes: Sequence[Node], device: str) -> None:
     """An error belongs to whoever asks for the array, so the array stays pending until then."""
     try:
         evaluate(nodes, device)
-    except (IndexError, ValueError, MemoryError):
+    except Exception:  # A user's scalar function may raise anything.
         for node in nodes:
-            with contextlib.suppress(IndexError, ValueError, MemoryError):
+            with contextlib.suppress(Exception):
                 evaluate([node], device)
 
 

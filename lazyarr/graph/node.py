@@ -10,7 +10,7 @@ slicing are all `view` nodes.
 | scalar | | | one number, passed to kernels as an argument |
 | index | | | 0, 1, 2, ... |
 | map | the op's name | operands | the op, element by element |
-| require | | condition, value | the value; an error when computed where the condition fails |
+| require | | condition, value, [what a recovery reads] | the value; a fault when computed where the condition fails |
 | view | a layout | source | the elements of the source that the layout visits |
 | gather | a layout | source, offsets | the same, each moved by its offset |
 | reduce | `Reduction` | operands | the reduction over the reduced axes |
@@ -22,6 +22,7 @@ slicing are all `view` nodes.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +51,15 @@ class Scatter(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """The error of a `require` node. `message` has a {} for the offending value."""
+    """The error of a `require` node. `message` has a {} for the offending value.
+
+    Where there is another way to the values, `recover` is called instead, and settles the node or raises.
+    """
 
     error: type[Exception]
     message: str
     place: str
+    recover: Callable[[Node], None] | None = None
 
 
 class Node:

@@ -22,6 +22,7 @@ class Builder:
         self._block = self.body
         self._floor = self.body  # Nothing is hoisted out of the arm of a branch.
         self._known: dict[tuple[Any, ...], Value] = {}
+        self._shared: dict[tuple[Any, ...], Values] = {}
 
     def finish(self) -> Function:
         return Function(self.body, self.lanes)
@@ -41,6 +42,13 @@ class Builder:
                 block = arg.block
         value = self._known[key] = self._append(block, op, type, args, attr, varying)
         return value
+
+    def shared(self, key: tuple[Any, ...], build: Callable[[], Values]) -> Values:
+        """`build()`, or what it gave before under this key: for pure code with loops, which `pure` cannot recognise."""
+        known = self._shared.get(key)
+        if known is None or not all(x.block.open for x in known):
+            known = self._shared[key] = build()
+        return known
 
     def ordered(
         self, op: str, type: Type, args: tuple[Value, ...], attr: Any = None, varying: bool | None = None

@@ -12,6 +12,7 @@ from lazyarr.frontend.array import Array, known_scalar, lazy
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.gathering import lookup
 from lazyarr.frontend.recording import FLOAT64, INT64, align, as_array, constant, converted, spread
+from lazyarr.frontend.tracking import is_tracked
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import SCATTER, Node, Scatter
 from lazyarr.ops.elements import COMPUTED, DType
@@ -34,7 +35,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     amounts = None if weights is None else as_array(weights)
     if index.ndim != 1 or not index.size or least < 0 or (amounts is not None and amounts.shape != index.shape):
         return EAGER
-    if not np.can_cast(index.dtype, INT64) or (amounts is not None and amounts.dtype.kind not in "biuf"):
+    unfit = amounts is not None and (amounts.dtype.kind not in "biuf" or is_tracked(amounts))
+    if unfit or not np.can_cast(index.dtype, INT64):
         return NotImplemented
     index = converted(index, INT64)
     # A sum that starts at -0.0 and adds no -0.0 is still that only if nothing was added.

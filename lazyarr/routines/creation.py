@@ -19,11 +19,13 @@ from lazyarr.frontend.order import named_order, packed
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, constant, converted, spread
 from lazyarr.frontend.reducing import positions
-from lazyarr.frontend.results import moved
+from lazyarr.frontend.results import arrays_in, moved
 from lazyarr.frontend.selection import Selection, select
+from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assignable, fitted, phantom
 from lazyarr.graph.layout import Shape, dense
 from lazyarr.graph.node import Node, view
+from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED, DType
 
 
@@ -226,6 +228,8 @@ def _convert(
             array = array.astype(dtype, order or "K")
         return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
     if type(source) in (list, tuple):
+        if tapes and any(map(is_tracked, arrays_in(source))):
+            source = [array(item) for item in source]
         if copy is not False and _is_lazy_stack(source):
             return _convert(FUNCTIONS[np.stack](source).copy(), dtype, order, None, ndmin, numpy_version)
         return hosting.take_over(numpy_version(source, copy))

@@ -14,6 +14,7 @@ from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.order import common_order, memory_order, named_order
 from lazyarr.frontend.recording import as_array, converted
 from lazyarr.frontend.reducing import axes_of
+from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assignable, phantom, record_assignment
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.creation import filled
@@ -54,9 +55,8 @@ def concatenate(
     size = sum(piece.size for piece in pieces)
     if not size or (size < current().eager_size and not any(map(is_pending, pieces))):
         return EAGER
-    if (len(pieces) > FEW_PIECES and size < MIN_PIECE * len(pieces)) or any(
-        x.dtype.kind not in "biufc" for x in pieces
-    ):
+    crumbled = len(pieces) > FEW_PIECES and size < MIN_PIECE * len(pieces) and not any(map(is_tracked, pieces))
+    if crumbled or any(x.dtype.kind not in "biufc" for x in pieces):
         return NotImplemented
     if axis is None:
         pieces, axis = [piece.reshape(-1) for piece in pieces], 0

@@ -32,7 +32,7 @@ def directory() -> Path:
 def _compiler() -> bytes:
     """Identifies everything that turns a key into machine code."""
     package, digest = Path(__file__).parents[1], hashlib.sha256(jit.version().encode())
-    for part in ("ir", "ops", "codegen", "runtime"):
+    for part in ("ir", "ops", "codegen", "runtime", "extending"):
         for path in sorted((package / part).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.digest()

@@ -71,7 +71,7 @@ class Executable:
     ) -> tuple[int, int] | None:
         """Run on the operands in `words`. Returns the slot and the offending value of a fault, if there was one.
 
-        Ctrl-C stops the work. With `grace`, it gets a moment to finish first, and `grace` is always told whether it did.
+        Ctrl-C stops the work. With `grace`, it gets a moment to finish, and `grace` is always told whether it did.
         """
         program, control, drive = self.program, self._control(), self._driver
         thread_count = min(thread_count, self._most_threads)

@@ -1,0 +1,77 @@
+"""Keeps what depends on a differentiated argument inside the graph: outside it, the derivative would be lost."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine.profiling import user_frame
+from lazyarr.frontend.array import Array, Scalar, laid_out, located, ndarray, result
+from lazyarr.frontend.pending import compute
+from lazyarr.graph.node import stored
+from lazyarr.graph.tape import is_followed, tapes
+
+# For functions that NumPy would run, what to call instead when an argument is tracked.
+SUBSTITUTES: dict[Any, Callable[..., Any]] = {}
+
+# Text, truth and integers have no derivative to lose.
+_HARMLESS_READERS = frozenset({"__bool__", "__format__", "__int__", "__repr__", "__str__"})
+_SPELLINGS = {"__array__": "numpy.asarray", "__float__": "float()", "__reduce__": "pickle", "set_item": "assignment"}
+
+
+def is_tracked(array: Array) -> bool:
+    return bool(tapes) and array._host is None and is_followed(array._cell.home().node)
+
+
+def untracked(array: Array) -> Any:
+    """The same values as a constant, computed now if they are tracked."""
+    if not is_tracked(array):
+        return array
+    node, layout = located(array)
+    compute([(node, array._cell.device)])
+    return (result if isinstance(array, Scalar) else laid_out)(stored(node.buffer, node.shape, node.dtype), layout)
+
+
+def refusal(operation: str) -> TypeError:
+    return TypeError(
+        f"cannot differentiate through {_SPELLINGS.get(operation, operation)}: "
+        "it takes a value that depends on the argument out of lazyarr"
+    )
+
+
+def refuse_export(arrays: Iterable[Array]) -> None:
+    if any(map(is_tracked, arrays)):
+        raise refusal(_operation())
+
+
+def _operation() -> str:
+    """The outermost of our functions under way that has a name that the user knows."""
+    user, name = user_frame(), "this operation"
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame is user:
+            break
+        own = frame.f_code.co_name
+        if own in _SPELLINGS or own in np.__all__ or hasattr(ndarray, own):
+            name = own
+    return name
+
+
+def readable(array: Array, method: str) -> Any:
+    """The array, for a method that looks at its values."""
+    if method not in _HARMLESS_READERS and is_tracked(array):
+        raise refusal(method)
+    return untracked(array)
+
+
+def substitute(function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """A call with a tracked argument that would have gone to NumPy."""
+    value = SUBSTITUTES[function](*args, **kwargs) if function in SUBSTITUTES else NotImplemented
+    if value is NotImplemented:
+        raising = not {"ignore", "warn"}.issuperset(np.geterr().values())
+        reason = "under this errstate" if raising else "here"
+        raise TypeError(f"cannot differentiate through {name}: {reason} it runs in NumPy, which has no derivatives")
+    return value

@@ -53,6 +53,14 @@ class Pass(NamedTuple):
 
     tasks: int
     calls: list[Call]
+    kernel: int = 0  # the number of the kernel that it is part of
+
+
+class Wave(NamedTuple):
+    """A pass whose tasks are `turns`. Each runs its numbered passes alone, as the turn before gets past their numbers."""
+
+    turns: list[list[tuple[int, Pass]]]
+    progress: int  # where the control block has a cache line for each turn
 
 
 def state_dtypes(output: Output) -> list[DType]:
@@ -80,8 +88,8 @@ class Program:
     def slots(self) -> list[int]:
         return list(self.words)[2:]
 
-    def add(self, kernels: Sequence[Kernel], overwrites: Mapping[int, int], threads: int) -> Iterator[tuple[int, Pass]]:
-        """The passes of `kernels`, each with its kernel's number. `overwrites` says whose memory a slot takes."""
+    def add(self, kernels: Sequence[Kernel], overwrites: Mapping[int, int], threads: int) -> Iterator[Pass | Wave]:
+        """The passes of `kernels`. `overwrites` says whose memory a slot takes."""
         memory: dict[int, int] = {}
         for slot, old in overwrites.items():
             memory[slot] = memory.get(old, old)
@@ -95,12 +103,18 @@ class Program:
             (first,), (second,) = (self._passes(sliced(stages[number], k, k + extent), in_place) for k in (0, 1))
             return first, [b - a for a, b in zip(first.calls[0].table, second.calls[0].table)]
 
-        for number, start, stop in arrange(stages, lambda slot: memory.get(slot, slot), threads):
+        def pass_of(number: int, start: int, stop: int | None) -> Pass:
             if stop is None:
-                yield from ((owners[number], each) for each in self._passes(stages[number], in_place))
+                return next(self._passes(stages[number], in_place))
+            (tasks, [(signature, table)], _), steps = first_slices(number, stop - start)
+            return Pass(tasks, [Call(signature, [a + start * b for a, b in zip(table, steps)])])
+
+        for item in arrange(stages, lambda slot: memory.get(slot, slot), threads):
+            if isinstance(item, int):
+                yield from (each._replace(kernel=owners[item]) for each in self._passes(stages[item], in_place))
             else:
-                (tasks, [(signature, table)]), steps = first_slices(number, stop - start)
-                yield owners[number], Pass(tasks, [Call(signature, [a + start * b for a, b in zip(table, steps)])])
+                turns = [[(x.number, pass_of(*x)._replace(kernel=owners[x.number])) for x in turn] for turn in item]
+                yield Wave(turns, self._control(len(turns) * CACHE_LINE // 8))
 
     def _passes(self, stage: Stage, in_place: frozenset[int]) -> Iterator[Pass]:
         schedules = schedule_stage(stage, self.target)

@@ -6,6 +6,9 @@ other by its radius. Nothing is computed twice and no code changes: only the ord
 
 A slice may run once it reads nothing that an earlier nest has yet to write, and writes nothing
 that an earlier nest has yet to read or write. Both are decided on ranges of addresses.
+
+One turn through all the nests is one task, so its rows stay in one core's cache. A slice depends
+only on those of earlier nests, so the next turn can follow on another core, one nest behind.
 """
 
 from __future__ import annotations
@@ -19,9 +22,9 @@ from lazyarr.ir.kernel import PARALLEL, Access, Stage, span
 
 # Smaller arrays stay in the last-level cache anyway.
 MIN_BYTES = 1 << 23
-# For each thread. On the reference machine, 20 steps of a 2048 x 2048 stencil take 61 ms whole and 30 ms so.
-SLICE_BYTES = 1 << 19
-MAX_SLICES = 20_000
+# Smaller slices run no faster, and take longer to plan.
+SLICE_BYTES = 1 << 20
+MAX_SLICES = 10_000
 
 
 class Slice(NamedTuple):
@@ -48,16 +51,18 @@ def sliced(stage: Stage, start: int, stop: int) -> Stage:
     return stage._replace(phases=(moved._replace(extents=(stop - start, *phase.extents[1:])),))
 
 
-def arrange(stages: Sequence[Stage], memory_of: Callable[[int], int], threads: int) -> Iterator[Slice]:
-    """An order in which to run `stages`. Slots that share memory have the same `memory_of`."""
+def arrange(
+    stages: Sequence[Stage], memory_of: Callable[[int], int], threads: int
+) -> Iterator[int | list[list[Slice]]]:
+    """The number of each stage that runs whole, and the turns of each wave. Slots that share memory have one `memory_of`."""
     for can_slice, group in itertools.groupby(range(len(stages)), lambda number: _is_map(stages[number])):
         numbers = list(group)
         sizes = [_bytes_written(stages[number]) for number in numbers]
         wave = []
         if can_slice and sum(size >= MIN_BYTES for size in sizes) > 1:
-            rounds = min(max(sizes) // (SLICE_BYTES * threads), MAX_SLICES // len(numbers))
+            rounds = min(max(max(sizes) // SLICE_BYTES, 4 * threads), MAX_SLICES // len(numbers))
             wave = _wave({number: stages[number] for number in numbers}, memory_of, rounds)
-        yield from wave or map(Slice, numbers)
+        yield from [wave] if wave else numbers
 
 
 def _is_map(stage: Stage) -> bool:
@@ -91,15 +96,16 @@ def _ranges(stage: Stage, memory_of: Callable[[int], int]) -> list[_Range]:
     ]
 
 
-def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int) -> list[Slice]:
+def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int) -> list[list[Slice]]:
     """Empty if the nests cannot follow each other closely, as when a boundary wraps around."""
     ranges = {number: _ranges(stage, memory_of) for number, stage in stages.items()}
     extents = {number: (*stage.phases[0].extents, 1)[0] for number, stage in stages.items()}
-    done, slices, held_back = dict.fromkeys(stages, 0), [], 0
+    done, turns, held_back = dict.fromkeys(stages, 0), list[list[Slice]](), 0
     for turn in range(1, rounds + 1):
         # For each memory, the lowest address that the nests so far have yet to write, and to touch.
         unwritten: dict[int, float] = {}
         untouched: dict[int, float] = {}
+        turns.append(slices := [])
         for number, extent in extents.items():
             stop = extent if turn == rounds else min(-(-extent // rounds) * turn, extent)
             for memory, _, high, step, writes in ranges[number]:
@@ -108,10 +114,12 @@ def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int
                     stop = int(-((high - room) // step)) if step else 0
             if stop > done[number]:
                 slices.append(Slice(number, done[number], stop) if stop - done[number] < extent else Slice(number))
-                held_back += (stop - done[number]) * 2 > extent and _bytes_written(stages[number]) >= MIN_BYTES
+                held_back += (stop - done[number]) * rounds > 4 * extent + rounds and _bytes_written(
+                    stages[number]
+                ) >= MIN_BYTES
                 done[number] = stop
             for memory, low, _, step, writes in ranges[number] if done[number] < extent else ():
                 for lowest in (untouched, unwritten)[: 1 + writes]:
                     lowest[memory] = min(lowest.get(memory, math.inf), low + step * done[number])
-    large = sum(_bytes_written(stage) >= MIN_BYTES for stage in stages.values())
-    return slices if large - held_back > 1 else []
+    # A turn runs on one thread, so no turn may have much more than its share.
+    return [] if held_back else turns

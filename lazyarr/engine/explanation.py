@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.codegen.cpu_lowering import lower
-from lazyarr.codegen.program import Program
+from lazyarr.codegen.program import Program, Wave
 from lazyarr.codegen.signature import Signature
 from lazyarr.engine.evaluation import lock
 from lazyarr.engine.summary import summarise
@@ -99,7 +99,9 @@ class Explanation:
 
     def _signatures(self) -> Iterator[Signature]:
         program = Program(jit.host())
-        passes = [each for _, each in program.add([launch.kernel for launch in self._launches], {}, 1)]
+        passes = []
+        for item in program.add([launch.kernel for launch in self._launches], {}, 1):
+            passes += [each for turn in item.turns for _, each in turn] if isinstance(item, Wave) else [item]
         return iter(dict.fromkeys(call.signature for each in passes for call in each.calls))
 
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 from lazyarr.codegen import llvm
 from lazyarr.codegen.cpu_lowering import lower
-from lazyarr.codegen.program import Program
+from lazyarr.codegen.program import Pass, Program, Wave
 from lazyarr.codegen.signature import Signature
 from lazyarr.codegen.target import Target
 from lazyarr.ir.kernel import Kernel
 from lazyarr.runtime import cache, jit, threads
-from lazyarr.runtime.driver import CANCEL, FINISH, UNLIMITED, WORK, driver
+from lazyarr.runtime.driver import CANCEL, END, FINISH, UNLIMITED, WORK, driver, wave_function
 from lazyarr.runtime.memory import allocate, pack_word
 
 # Waking a worker costs the caller about 5 us, and the worker arrives about 50 us later.
@@ -40,12 +40,12 @@ class Executable:
         self._code: dict[int, tuple[Signature, jit.Code]] = {}  # by the signature's id, since hashing one is slow
         self._tables: list[object] = []
         entries, tasks, widest = [], 0, 1
-        for kernel, each in program.add(kernels, overwrites, threads.available_cores()):
-            addresses = [
-                x for call in each.calls for x in (self._load(kernel, call.signature), self._table(call.table))
-            ]
-            entries += [tasks, tasks + each.tasks, 3 + len(addresses), *addresses]
-            tasks, widest = tasks + each.tasks, max(widest, each.tasks)
+        for each in program.add(kernels, overwrites, threads.available_cores()):
+            count, calls = (
+                (len(each.turns), self._wave(each)) if isinstance(each, Wave) else (each.tasks, self._calls(each))
+            )
+            entries += [tasks, tasks + count, 3 + len(calls), *calls]
+            tasks, widest = tasks + count, max(widest, count)
         self._passes, self._tasks = self._table([*entries, tasks, tasks, 0]), tasks
         self._budget = max(tasks * WORK_BETWEEN_PAUSES // max(work, WORK_BETWEEN_PAUSES), 1) + (
             work < WORK_BETWEEN_PAUSES
@@ -53,6 +53,13 @@ class Executable:
         self._control = ctypes.c_int64 * program.control_words
         self._most_threads = widest if work >= MIN_THREADED_WORK and not program.serial else 1
         self.slots, self.faults = program.slots, program.faults
+
+    def _calls(self, each: Pass) -> list[int]:
+        return [x for call in each.calls for x in (self._load(each.kernel, call.signature), self._table(call.table))]
+
+    def _wave(self, wave: Wave) -> list[int]:
+        turns = [[x for number, each in turn for x in (number, each.tasks, *self._calls(each))] for turn in wave.turns]
+        return [wave_function().address, self._table([wave.progress, *(self._table([*x, END]) for x in turns)])]
 
     def _table(self, numbers: list[int]) -> int:
         self._tables.append(table := array.array("q", numbers))

@@ -26,9 +26,9 @@ from lazyarr.runtime import cache, jit
 WORK, FINISH, CANCEL = range(3)
 UNLIMITED = -1
 
-_SOURCE = f"""
-declare i64 @llvm.smin.i64(i64, i64)
-declare i32 @{YIELD}()
+END = 1 << 62
+
+_AWAIT = f"""declare i32 @{YIELD}()
 
 define private void @await(ptr %counter, i64 %least) nounwind {{
 start:
@@ -48,6 +48,10 @@ idle:
 end:
   ret void
 }}
+"""
+
+_SOURCE = f"""{_AWAIT}
+declare i64 @llvm.smin.i64(i64, i64)
 
 define i64 @{ENTRY}(ptr %passes, ptr %arguments, ptr %control, ptr %scratch, i64 %budget, i64 %mode) nounwind {{
 start:
@@ -105,6 +109,57 @@ leave:
   ret i64 0
 }}
 """
+
+# One turn of a wave, called like any task's function. Its table has the place of the progress counters in the control
+# block, and for each turn the address of a list: (number, tasks, function, table) for each slice, and then END.
+_WAVE = f"""{_AWAIT}
+define void @{ENTRY}(ptr %wave, ptr %arguments, i64 %turn, ptr %scratch) nounwind {{
+start:
+  %control = load ptr, ptr %arguments
+  %place = load i64, ptr %wave
+  %counters = getelementptr i64, ptr %control, i64 %place
+  %own = getelementptr [8 x i64], ptr %counters, i64 %turn
+  %ahead = getelementptr [8 x i64], ptr %own, i64 -1
+  %lists = getelementptr i64, ptr %wave, i64 1
+  %list.at = getelementptr i64, ptr %lists, i64 %turn
+  %list = load ptr, ptr %list.at
+  %leads = icmp eq i64 %turn, 0
+  br label %slice
+slice:
+  %entry = phi ptr [%list, %start], [%following, %task]
+  %number = load i64, ptr %entry
+  br i1 %leads, label %reached, label %follow
+follow:
+  call void @await(ptr %ahead, i64 %number)
+  br label %reached
+reached:
+  fence seq_cst
+  store atomic i64 %number, ptr %own release, align 8
+  %ended = icmp eq i64 %number, {END}
+  br i1 %ended, label %leave, label %task
+task:
+  %k = phi i64 [0, %reached], [%next, %task]
+  %tasks.at = getelementptr i64, ptr %entry, i64 1
+  %function.at = getelementptr i64, ptr %entry, i64 2
+  %table.at = getelementptr i64, ptr %entry, i64 3
+  %following = getelementptr i64, ptr %entry, i64 4
+  %function = load ptr, ptr %function.at
+  %table = load ptr, ptr %table.at
+  call void %function(ptr %table, ptr %arguments, i64 %k, ptr %scratch)
+  %next = add i64 %k, 1
+  %tasks = load i64, ptr %tasks.at
+  %all = icmp eq i64 %next, %tasks
+  br i1 %all, label %slice, label %task
+leave:
+  ret void
+}}
+"""
+
+
+@functools.cache
+def wave_function() -> jit.Code:
+    return cache.machine_code("wave", jit.host(), lambda: _WAVE)[0]
+
 
 Driver = Callable[[int, bytes, object, int, int, int], int]
 

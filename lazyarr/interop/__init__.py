@@ -1,0 +1,1 @@
+"""Ways in for code that was written for NumPy, numexpr or Dask."""

@@ -15,9 +15,11 @@ Values = Sequence[Value]
 class Builder:
     """A pure instruction goes to the outermost block that sees its operands, and only if it is not there yet."""
 
-    def __init__(self, lanes: int = 1, has_fma: bool = False) -> None:
+    def __init__(self, lanes: int = 1, has_fma: bool = False, dialect: str = "cpu", has_float64: bool = True) -> None:
         self.lanes = lanes
         self.has_fma = has_fma
+        self.dialect = dialect  # "cpu", "opencl" or "cuda"
+        self.has_float64 = has_float64
         self.body = Block(0)
         self._block = self.body
         self._floor = self.body  # Nothing is hoisted out of the arm of a branch.
@@ -181,9 +183,10 @@ class Builder:
         self, start: Operand, stop: Operand, step: Operand, state: Values, body: Callable[[Value, Values], Values]
     ) -> list[Value]:
         """Run `state = body(i, state)` over a range that is not empty. What is to vary must start out varying."""
-        bounds = tuple(self.const(x, I64) for x in (start, stop, step))
+        type = next((x.type for x in (start, stop, step) if isinstance(x, Value)), I64)
+        bounds = tuple(self.const(x, type) for x in (start, stop, step))
         region = Block(self._block.depth + 1)
-        index = self._parameter(region, I64, False)
+        index = self._parameter(region, type, False)
         carried = [self._parameter(region, x.type, x.varying) for x in state]
         self._fill(region, self._floor, lambda: body(index, carried))
         return self._close("loop", (*bounds, *state), (region,), carried)

@@ -57,7 +57,9 @@ PRIMITIVES = {
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 
 # What is kept although nobody uses its result.
-EFFECTS = frozenset({"store", "store_lanes", "wait", "signal"})
+EFFECTS = frozenset(
+    {"store", "store_lanes", "wait", "signal", "store_vector", "barrier", "atomic_add", "compare_and_swap"}
+)
 
 
 class Native(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lazyarr.ir.ssa import COMPARISONS, PRIMITIVES, Block, Function, Value
-from lazyarr.ir.types import BOOL, BUFFER, I64, Type
+from lazyarr.ir.types import BOOL, BUFFER, I32, I64, U32, VOID, Type
 
 # The leading operands of these instructions have fixed types and are uniform.
 _UNIFORM_OPERANDS = {
@@ -16,6 +16,12 @@ _UNIFORM_OPERANDS = {
     "signal": (BUFFER, I64),
     "loop": (I64, I64, I64),
     "branch": (BOOL,),
+    # Those of `ir.threads`
+    "load_vector": (BUFFER, I64),
+    "store_vector": (BUFFER, I64),
+    "atomic_add": (BUFFER, I64),
+    "compare_and_swap": (BUFFER, I64),
+    "shuffle": (U32, I64),
 }
 _UNCHECKED = {"const", "convert", "lane", "splat", "shift_lanes", "first_lane", "spill", "result", "native"}
 
@@ -60,9 +66,14 @@ def _well_typed(value: Value) -> bool:
         result = BOOL if value.op in COMPARISONS else types[0]
         return types == types[:1] * primitive.arity and types[0].kind in primitive.kinds and value.type is result
     leading = _UNIFORM_OPERANDS.get(value.op, ())
-    if types[: len(leading)] != leading or any(x.varying for x in value.args[: len(leading)]):
+    widened = tuple(I64 if x is I32 else x for x in types)  # An index may have 32 bits.
+    if widened[: len(leading)] != leading or any(x.varying for x in value.args[: len(leading)]):
         return False
     match value.op:
+        case "argument" | "thread" | "group" | "groups" | "barrier":
+            return not types and value.type is {"argument": I64, "barrier": VOID}.get(value.op, I32)
+        case "atomic_add" | "compare_and_swap":
+            return set(types[2:]) == {value.type} and value.type.bits >= 32
         case "select":
             return types == (BOOL, value.type, value.type)
         case "bitcast":
@@ -72,7 +83,7 @@ def _well_typed(value: Value) -> bool:
         case "any_lane":
             return types == (BOOL,)
         case "load":
-            return types[1:] == (I64,)
+            return widened[1:] == (I64,)
         case "store":
             return not value.args[2].varying
         case "loop":

@@ -96,7 +96,13 @@ class Sum(Reducer):
     exact = False
 
     def identity(self, builder: Builder) -> State:
-        return [builder.const(0, F64)] * (self.width * (1 if self.type is F32 else 2))
+        if self._widens(builder):
+            return [builder.const(0, F64)] * self.width
+        return [builder.const(0, self.type)] * (2 * self.width)
+
+    def _widens(self, builder: Builder) -> bool:
+        """Whether twice the precision is a float64, rather than a sum and its error."""
+        return self.type is F32 and builder.has_float64
 
     def open(self, builder: Builder) -> State:
         return [builder.const(0, self.type)] * self.width
@@ -105,20 +111,20 @@ class Sum(Reducer):
         return [total + x for total, x in zip(run, parts(operands[0]))]
 
     def close(self, run: State) -> State:
-        if self.type is F32:
+        if self._widens(run[0].builder):
             return [x.to(F64) for x in run]
         # Adding -0.0 changes nothing, so the compiler drops the addition.
-        return [*run, *[run[0].builder.const(-0.0, F64)] * self.width]
+        return [*run, *[run[0].builder.const(-0.0, self.type)] * self.width]
 
     def combine(self, earlier: State, later: State) -> State:
-        if self.type is F32:
+        if self._widens(earlier[0].builder):
             return [a + b for a, b in zip(earlier, later)]
         sums = [two_sum(a, b) for a, b in zip(earlier[: self.width], later)]
         errors = [a + b + error for a, b, (_, error) in zip(earlier[self.width :], later[self.width :], sums)]
         return [total for total, _ in sums] + errors
 
     def finish(self, state: State) -> Element:
-        if self.type is F32:
+        if self._widens(state[0].builder):
             return from_parts([x.to(F32) for x in state])
         # The error of an infinite sum is NaN.
         pairs = zip(state[: self.width], state[self.width :])
@@ -129,7 +135,7 @@ class Sum(Reducer):
 
 
 class SquaredDeviation(Reducer):
-    """The sum of squared deviations from the mean, in one pass over float64 values.
+    """The sum of squared deviations from the mean, in one pass.
 
     The state is (count, pivot, mean - pivot, sum of squared deviations), merged by the rule of Chan,
     Golub and LeVeque. The pivot is an element, so values far from zero lose no digits.
@@ -144,7 +150,7 @@ class SquaredDeviation(Reducer):
         self.arity = 1 + masked
 
     def identity(self, builder: Builder) -> State:
-        return [builder.const(0, F64)] * 4
+        return [builder.const(0, self.type)] * 4
 
     def step(self, run: State, operands: Sequence[Element]) -> State:
         count, pivot, total, squares = run

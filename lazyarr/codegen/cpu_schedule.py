@@ -109,8 +109,7 @@ def _vectorised(band: Band, vector: int | None, sweep: bool, target: Target) -> 
     elif len(band.loops) == 1:  # Two kernels serve all lengths.
         lanes = width * INTERLEAVE if loop.tile >= width * INTERLEAVE else 1
     else:  # The last vector of each row overlaps the one before it, so short rows get short vectors.
-        # Several reductions are independent chains already, and their states need the registers.
-        lanes = width * (INTERLEAVE // 2 if len(reducers_of(band.phase)) > 1 else INTERLEAVE)
+        lanes = width * INTERLEAVE
         if loop.tile < 3 * lanes and loop.tile % lanes:
             lanes = min(width, 1 << loop.tile.bit_length() - 1)
     return Schedule(band, vector, lanes, min(width, lanes), sweep) if lanes > 1 else Schedule(band, None, 1, 1)

@@ -100,6 +100,7 @@ def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int
     """Empty if the nests cannot follow each other closely, as when a boundary wraps around."""
     ranges = {number: _ranges(stage, memory_of) for number, stage in stages.items()}
     extents = {number: (*stage.phases[0].extents, 1)[0] for number, stage in stages.items()}
+    large = {number for number, stage in stages.items() if _bytes_written(stage) >= MIN_BYTES}
     done, turns, held_back = dict.fromkeys(stages, 0), list[list[Slice]](), 0
     for turn in range(1, rounds + 1):
         # For each memory, the lowest address that the nests so far have yet to write, and to touch.
@@ -107,7 +108,8 @@ def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int
         untouched: dict[int, float] = {}
         turns.append(slices := [])
         for number, extent in extents.items():
-            stop = extent if turn == rounds else min(-(-extent // rounds) * turn, extent)
+            # The large nests set the pace. An edge goes as far as it can, since it may lie across the wave.
+            stop = min(-(-extent // rounds) * turn, extent) if number in large else extent
             for memory, _, high, step, writes in ranges[number]:
                 room = (untouched if writes else unwritten).get(memory)
                 if room is not None and high + step * (stop - 1) >= room:

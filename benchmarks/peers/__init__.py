@@ -1,0 +1,1 @@
+"""The workloads rewritten for the engines that cannot take NumPy code as it is."""

@@ -1,0 +1,84 @@
+"""Times workloads on several engines in one run, checking each result against NumPy."""
+
+import contextlib
+import os
+import statistics
+import tempfile
+import time
+import timeit
+from unittest import mock
+
+import numpy as np
+
+from benchmarks.engines import ENGINES, PEERS
+from benchmarks.workloads import WORKLOADS
+
+ROUNDS, CALLS = 3, 3
+
+
+@contextlib.contextmanager
+def empty_cache():
+    """Give this process and its children disk caches with no kernels in them."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {"LAZYARR_CACHE_DIR": f"{folder}/lazyarr", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/torch"}
+        with mock.patch.dict(os.environ, caches):
+            yield
+
+
+def timed(call):
+    """The result of a call, and its time in ms."""
+    start = time.perf_counter()
+    result = call()
+    return result, (time.perf_counter() - start) * 1e3
+
+
+def microseconds(*calls):
+    """The warm median time of each call, however short. They take turns, in batches of about 20 ms."""
+    for call in calls:
+        call()
+    counts = [max(1, round(20 / timed(call)[1])) for call in calls]
+    rounds = [[timeit.timeit(call, number=n) / n * 1e6 for call, n in zip(calls, counts)] for _ in range(5)]
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
+def measure(name, engines):
+    """Return {engine: {"first": ms, "warm": ms}}; engines take turns so that drift hits all alike."""
+    workload = WORKLOADS[name]
+    inputs = workload.inputs()
+    expected = workload.run(np, *inputs)
+    calls = {engine: call for engine in engines if (call := ENGINES[engine](name, inputs))}
+    first, samples = {}, {engine: [] for engine in calls}
+    for engine, call in calls.items():
+        results, first[engine] = timed(call)
+        try:
+            workload.check(results, expected)
+        except AssertionError as error:
+            raise SystemExit(f"{name}: {engine} disagrees with NumPy\n{error}") from None
+    for _ in range(ROUNDS):
+        for engine, call in calls.items():
+            time.sleep(0.05)  # lets the previous engine's threads stop spinning
+            samples[engine] += [timed(call)[1] for _ in range(CALLS)]
+    return {engine: {"first": first[engine], "warm": statistics.median(samples[engine])} for engine in calls}
+
+
+def measure_all(names, engines):
+    """Measure each workload, printing its warm times, and first calls in brackets, as they come."""
+    print(f"{'ms (first call)':20}" + "".join(f"{engine:>9}{'':8}" for engine in engines))
+    table = {}
+    for name in names:
+        row = table[name] = measure(name, engines)
+        cells = (f"{row[x]['warm']:9.1f} ({row[x]['first']:.0f})" if x in row else f"{'-':>9}" for x in engines)
+        print(f"{name:20}" + "".join(f"{cell:17}" for cell in cells), flush=True)
+    return table
+
+
+def over_numpy(row, engine="lazyarr"):
+    return row["numpy"]["warm"] / row[engine]["warm"]
+
+
+def best_peer(row):
+    return min((engine for engine in row if engine in PEERS), key=lambda engine: row[engine]["warm"])
+
+
+def over_best_peer(row, engine="lazyarr"):
+    return row[best_peer(row)]["warm"] / row[engine]["warm"]

@@ -25,7 +25,8 @@ def lower(signature: Signature, has_fma: bool) -> Function:
         _scatter(frame, signature.outputs[0])
     else:
         _map(frame)
-    return verify(remove_dead_code(frame.builder.finish()))
+    function = frame.builder.finish()
+    return verify(remove_dead_code(verify(function) if signature.checked else function))
 
 
 def _all_loops(frame: Frame) -> range:

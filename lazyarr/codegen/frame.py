@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from lazyarr.codegen.checks import CheckedBuilder
 from lazyarr.codegen.signature import EXTENT, LOOP_FIELDS, PERIOD, TILE_SIZE, TILES, Pattern, Signature, TermCode
 from lazyarr.ir.builder import Builder, Values
 from lazyarr.ir.ssa import Operand, Value
@@ -38,7 +39,7 @@ class Frame:
 
     def __init__(self, signature: Signature, has_fma: bool) -> None:
         self.signature = signature
-        self.builder = builder = Builder(signature.lanes, has_fma)
+        self.builder = builder = (CheckedBuilder if signature.checked else Builder)(signature.lanes, has_fma)
         self.table, self.words, self.task, self.scratch = (builder.parameter(x) for x in (BUFFER, BUFFER, I64, BUFFER))
         self.tiles, self.coordinates, self.starts, self.stops = (list[Value]() for _ in range(4))
         for loop in range(len(signature.roles)):

@@ -29,6 +29,7 @@ from lazyarr.ir.kernel import (
     dense_strides,
 )
 from lazyarr.ir.types import BOOL
+from lazyarr.ir.verifier import verify_phase
 from lazyarr.ops.elements import DType
 from lazyarr.ops.reducers import reducer
 
@@ -75,8 +76,8 @@ def _round_up(nbytes: int) -> int:
 class Program:
     """What one native call needs. Its arguments are the control block, the workspace, and then `slots`."""
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, checked: bool = False) -> None:
+        self.target, self.checked = target, checked
         self.words = {CONTROL: 0, WORKSPACE: 1}
         self.control_words = DRIVER_WORDS
         self.workspace_bytes = 0
@@ -143,7 +144,10 @@ class Program:
                 cold = output.access.slot not in in_place and output.access.slot not in local
                 return cold and volume * len(output.args) * output.access.dtype.itemsize >= STREAMING_BYTES
 
-            calls.append(Call(*split(schedule, Placement(self._word, local, self._fault, streams, states, sweep))))
+            if self.checked:
+                verify_phase(schedule.band.phase)
+            signature, table = split(schedule, Placement(self._word, local, self._fault, streams, states, sweep))
+            calls.append(Call(signature._replace(checked=self.checked), table))
         self.scratch_bytes = max(self.scratch_bytes, used)
         yield Pass(schedules[0].band.tasks, calls)
         for merge in merges:

@@ -58,6 +58,7 @@ class Signature(NamedTuple):
     sweep: int | None  # where the table has the offset of the accumulators in scratch space
     terms: tuple[TermCode, ...]
     outputs: tuple[OutputCode, ...]
+    checked: bool = False
 
 
 class Placement(NamedTuple):

@@ -54,7 +54,7 @@ def sliced(stage: Stage, start: int, stop: int) -> Stage:
 def arrange(
     stages: Sequence[Stage], memory_of: Callable[[int], int], threads: int
 ) -> Iterator[int | list[list[Slice]]]:
-    """The number of each stage that runs whole, and the turns of each wave. Slots that share memory have one `memory_of`."""
+    """The number of each stage that runs whole, and the turns of each wave. Slots may share a `memory_of`."""
     for can_slice, group in itertools.groupby(range(len(stages)), lambda number: _is_map(stages[number])):
         numbers = list(group)
         sizes = [_bytes_written(stages[number]) for number in numbers]

@@ -11,13 +11,14 @@ from typing import Any
 
 from lazyarr.engine import profiling, settings
 from lazyarr.engine.batches import destroys, in_batches
-from lazyarr.engine.summary import Summary, summarise, work
+from lazyarr.engine.summary import Summary, job_of, sizes, summarise, work
 from lazyarr.fusion.planner import Launch, make_plan
 from lazyarr.graph.fingerprint import Fingerprint, fingerprint
 from lazyarr.graph.node import Node
 from lazyarr.graph.tape import before_evaluating, tapes
-from lazyarr.runtime.cpu import Executable
-from lazyarr.runtime.memory import Buffer, allocate
+from lazyarr.ir.verifier import verify_phase
+from lazyarr.runtime.device import named
+from lazyarr.runtime.memory import Buffer
 
 MAX_PLANS = 512
 
@@ -43,12 +44,15 @@ class _Recoverable(Exception):
 class _Batch:
     """Launches that make one native call."""
 
-    def __init__(self, launches: list[Launch]) -> None:
-        self.launches = launches
+    def __init__(self, launches: list[Launch], nbytes: dict[int, int], device: str, checked: bool) -> None:
+        self.launches, self.device = launches, named(device)
         self.works = [work(launch) for launch in launches]
         self.results = [result for launch in launches for result in launch.results]
-        overwrites = {x.slot: x.overwrites for x in self.results if x.overwrites is not None}
-        self.executable = Executable([x.kernel for x in launches], overwrites, sum(self.works))
+        job = job_of(launches, nbytes, sum(self.works))._replace(checked=checked)
+        for stage in (stage for kernel in job.kernels for stage in kernel.stages) if checked else ():
+            for phase in stage.phases:
+                verify_phase(phase, nbytes)
+        self.executable = self.device.compile(job)
         self.destroys = destroys(launches)
         self.releases: list[int] = []  # the slots that no later batch needs
         for profile in profiling.active():
@@ -70,10 +74,12 @@ class _Batch:
         """`operands` has the node or the buffer of each slot."""
         for result in self.results:
             if result.overwrites is None:
-                operands[result.slot] = allocate(result.nbytes)
+                operands[result.slot] = self.device.allocate(result.nbytes)
             else:
                 dead = operands[result.overwrites]
                 operands[result.slot] = dead.buffer if type(dead) is Node else dead
+        if profiles := profiling.active():
+            self.device.synchronize()
         start = time.perf_counter()
         words = b"".join([operands[slot].word for slot in self.executable.slots])
         grace = functools.partial(self.settle, nodes, operands) if self.destroys else None
@@ -87,7 +93,8 @@ class _Batch:
             self.settle(nodes, operands, True)
         for slot in self.releases:
             nodes[slot] = operands[slot] = None
-        if profiles := profiling.active():
+        if profiles:
+            self.device.synchronize()
             self.report(profiles, time.perf_counter() - start)
 
     def settle(self, nodes: list[Any], operands: list[Any], finished: bool) -> None:
@@ -110,9 +117,11 @@ class _Batch:
 class _Runnable:
     """A plan with its machine code."""
 
-    def __init__(self, graph: Fingerprint, roots: int, export: bool) -> None:
-        self.plan = plan = make_plan(graph, roots, export)
-        self.batches = [_Batch(launches) for launches in in_batches(plan)]
+    def __init__(self, graph: Fingerprint, roots: int, export: bool, device: str, mode: settings.Mode) -> None:
+        self.plan = plan = make_plan(graph, roots, export, mode.fusion)
+        nbytes = sizes(graph, plan.launches)
+        batches = in_batches(plan) if mode.fusion else ([launch] for launch in plan.launches)
+        self.batches = [_Batch(launches, nbytes, device, mode.checked) for launches in batches]
         last_need = {slot: batch for batch in self.batches for slot in batch.needs()}
         for slot, batch in last_need.items():
             if slot not in plan.root_slots:
@@ -121,8 +130,6 @@ class _Runnable:
         self.spare_slots = [None] * (max(last_need) + 1 - len(graph.forms))
 
 
-        if tapes:
-            before_evaluating(pending)
 _runnable = functools.lru_cache(MAX_PLANS)(_Runnable)
 # Its list of nodes gets holes as the plan lets go of them.
 _fingerprint: Callable[[Sequence[Node]], tuple[Fingerprint, list[Any]]] = fingerprint
@@ -142,20 +149,40 @@ def evaluate(roots: Sequence[Node], device: str, export: bool = False) -> dict[N
             node.fault.recover(node)
 
 
+def keep_on(node: Node, device: str) -> None:
+    """Move the memory of an evaluated node to `device`, unless it is borrowed."""
+    with lock:
+        if not node.buffer.borrowed:
+            node.settle(named(device).take(node.buffer))
+
+
+def _bring(operands: list[Any], device: str) -> None:
+    """Inputs move to the device for good. Borrowed memory may change, so a GPU gets a copy each time."""
+    for slot, node in enumerate(operands):
+        if node is not None and node.buffer is not None:
+            keep_on(node, device)
+            if node.buffer.borrowed:
+                operands[slot] = named(device).take(node.buffer)
+
+
 def _attempt(roots: Sequence[Node], device: str, export: bool) -> dict[Node, Buffer]:
     pending = [node for node in dict.fromkeys(roots) if node.buffer is None]
     if not pending:
         return {}
+    if tapes:
+        before_evaluating(pending)
     graph, nodes = _fingerprint(pending)
     # Borrowed memory may change, and what was computed from it must not.
     export = export and not any(node.buffer is not None and node.buffer.borrowed for node in nodes)
-    runnable = _runnable(graph, len(pending), export)
+    runnable = _runnable(graph, len(pending), export, device, settings.current().mode)
     for number in runnable.plan.computed:
         nodes[number].seen = True
     for number in runnable.unneeded:
         nodes[number] = None
     nodes += runnable.spare_slots
     operands, threads = nodes.copy(), settings.thread_count()
+    if not settings.only_cpu:
+        _bring(operands, device)
     for batch in runnable.batches:
         batch.run(nodes, operands, threads)
     return {node: operands[slot] for node, slot in zip(pending, runnable.plan.root_slots) if node.buffer is None}

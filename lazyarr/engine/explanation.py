@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import html
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.codegen.cpu_lowering import lower
-from lazyarr.codegen.program import Program, Wave
-from lazyarr.codegen.signature import Signature
 from lazyarr.engine.evaluation import lock
-from lazyarr.engine.summary import summarise
+from lazyarr.engine.settings import current
+from lazyarr.engine.summary import job_of, sizes, summarise
 from lazyarr.fusion.planner import Launch, Result, make_plan
 from lazyarr.graph.fingerprint import fingerprint
 from lazyarr.graph.node import Node
 from lazyarr.ir.printer import format_function, format_kernel
-from lazyarr.runtime import cpu, jit
+from lazyarr.runtime.device import Listing, named
 
 
 class KernelReport(NamedTuple):
@@ -34,7 +33,8 @@ class Explanation:
             pending = [node for node in dict.fromkeys(roots) if node.buffer is None and node.size]
             graph = fingerprint(pending)[0]
         self._forms = graph.forms
-        self._launches = make_plan(graph, len(pending), export=False).launches
+        self._launches = make_plan(graph, len(pending), export=False, fusion=current().mode.fusion).launches
+        self._device, self._job = named(current().device), job_of(self._launches, sizes(graph, self._launches), 0)
         self.kernels = [_report(launch) for launch in self._launches]
 
     def __repr__(self) -> str:
@@ -44,7 +44,8 @@ class Explanation:
             lines.append(f"kernel {number}: {kernel.name}")
             lines.append(f"  reads {kernel.bytes_read:,} bytes, writes {kernel.bytes_written:,}")
             lines += [f"  stores {_describe(result)}" for result in launch.results]
-        return "\n".join(lines)
+            lines += [f"  {note}" for note in self._notes(number - 1)]
+        return "\n".join([*lines, *self._uses()] if self._device.name != "cpu" else lines)
 
     def _repr_html_(self) -> str:
         head = "".join(
@@ -53,7 +54,7 @@ class Explanation:
         rows = []
         for number, (kernel, launch) in enumerate(zip(self.kernels, self._launches), 1):
             inputs = " ".join(f"${slot}" for slot in summarise(launch).inputs)
-            stores = "<br>".join(html.escape(_describe(result)) for result in launch.results)
+            stores = "<br>".join(map(html.escape, [*map(_describe, launch.results), *self._notes(number - 1)]))
             cells = (
                 number,
                 html.escape(kernel.name),
@@ -88,21 +89,39 @@ class Explanation:
 
     def ssa(self) -> str:
         """The scheduled functions, with every operation expanded into primitives."""
-        return "\n\n".join(format_function(lower(x, jit.host().has_fma)) for x in self._signatures())
+        return "\n\n".join(dict.fromkeys(format_function(x.ssa()) for x in self._listings))
 
     def source(self) -> str:
-        """What the device's compiler gets: LLVM IR for the CPU."""
-        return "\n".join(cpu.source(x, jit.host()) for x in self._signatures())
+        """What the device's compiler gets: LLVM IR, OpenCL C or CUDA C."""
+        return "\n".join(self._sources())
 
     def assembly(self) -> str:
-        return "\n".join(jit.assembly(cpu.source(x, jit.host()), jit.host()) for x in self._signatures())
+        """Machine code for the CPU, and PTX for CUDA."""
+        return "\n".join(map(self._device.assemble, self._sources()))
 
-    def _signatures(self) -> Iterator[Signature]:
-        program = Program(jit.host())
-        passes = []
-        for item in program.add([launch.kernel for launch in self._launches], {}, 1):
-            passes += [each for turn in item.turns for _, each in turn] if isinstance(item, Wave) else [item]
-        return iter(dict.fromkeys(call.signature for each in passes for call in each.calls))
+    def _sources(self) -> dict[str, None]:
+        return dict.fromkeys(x.source() for x in self._listings)
+
+    @functools.cached_property
+    def _listings(self) -> list[Listing]:
+        return self._device.explain(self._job)
+
+    def _notes(self, kernel: int) -> list[str]:
+        """On a GPU: the schedule of each pass, and where it has its buffers."""
+        return [note for listing in self._listings if listing.kernel == kernel for note in listing.notes]
+
+    def _uses(self) -> Iterator[str]:
+        """Which kernels read and write each buffer, over the whole plan."""
+        uses: dict[int, tuple[list[int], list[int]]] = {}
+        for number, launch in enumerate(self._launches, 1):
+            for slot in summarise(launch).inputs:
+                uses.setdefault(slot, ([], []))[0].append(number)
+            for result in launch.results:
+                for slot in {result.slot, result.slot if result.overwrites is None else result.overwrites}:
+                    uses.setdefault(slot, ([], []))[1].append(number)
+        for slot, (readers, writers) in sorted(uses.items()):
+            read, written = (f"by kernel {', '.join(map(str, x))}" if x else "by none" for x in (readers, writers))
+            yield f"${slot} is read {read} and written {written}"
 
 
 def _report(launch: Launch) -> KernelReport:

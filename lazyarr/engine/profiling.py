@@ -1,4 +1,4 @@
-"""`profile`: a record of the launches, compiles and fallbacks in a block of code."""
+"""`profile`: a record of the launches, compiles, transfers and fallbacks in a block of code."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
+
+from lazyarr.runtime.device import transfer_listeners
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -86,6 +88,14 @@ def profile() -> Iterator[Profile]:
         yield record
     finally:
         _active.reset(token)
+
+
+def _note_transfer(name: str, seconds: float, nbytes: int) -> None:
+    for record in active():
+        record.transfers.append(Transfer(name, user_line(), seconds, nbytes))
+
+
+transfer_listeners.append(_note_transfer)
 
 
 def user_frame() -> FrameType:

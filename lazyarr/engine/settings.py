@@ -7,8 +7,11 @@ import operator
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from lazyarr.runtime.device import KINDS, Unavailable, canonical, find, named
 from lazyarr.runtime.threads import available_cores
 
 # Recording and launching a short pipeline takes about 50 us, which is what NumPy needs for it at this size.
@@ -16,11 +19,19 @@ DEFAULT_EAGER_SIZE = 16384
 MAX_THREADS = 1024
 
 
+class Mode(NamedTuple):
+    """How kernels are made. The other values are for hunting a fault in the compiler."""
+
+    fusion: bool = True
+    checked: bool = False
+
+
 class Settings(NamedTuple):
     device: str
     threads: int | None  # None for every core that the process may run on
     cpu_eager_size: int
     eager_size: int  # that of `device`: only the CPU leaves small work to NumPy
+    mode: Mode
     fixed: bool = False  # An operation is under way, and has chosen `device`.
 
 
@@ -28,21 +39,41 @@ class Settings(NamedTuple):
 only_cpu = True
 
 
-def _on(device: str, threads: int | None, eager_size: int, fixed: bool = False) -> Settings:
+def _on(device: str, threads: int | None, eager_size: int, mode: Mode, fixed: bool = False) -> Settings:
     global only_cpu
     only_cpu = only_cpu and device == "cpu"
-    return Settings(device, threads, eager_size, eager_size if device == "cpu" else 0, fixed)
+    return Settings(device, threads, eager_size, eager_size if device == "cpu" else 0, mode, fixed)
 
 
 def devices() -> list[str]:
     """The names of the devices that can be used."""
-    return ["cpu"]
+    names: list[str] = []
+    for kind in KINDS:
+        with contextlib.suppress(Unavailable):
+            names += find(kind)
+    return names
+
+
+def describe_devices() -> str:
+    """A line for each device, and one that says what to install for each kind that is missing."""
+    lines = []
+    for kind in KINDS:
+        try:
+            lines += [f"{name:10}{found.description}" for name, found in find(kind).items()]
+        except Unavailable as error:
+            lines.append(f"{'-':10}{error}")
+    return "\n".join(lines)
 
 
 def check_device(device: object) -> str:
-    if device is not None and device not in devices():
-        raise ValueError(f"unknown device {device!r}: the devices are {devices()}")
-    return "cpu"
+    """The canonical name of a device that can be used."""
+    return "cpu" if device is None or device == "cpu" else named(canonical(device)).name
+
+
+def widest_float() -> np.dtype[Any]:
+    """What the current device keeps its own intermediate results in."""
+    device = current().device
+    return np.dtype(np.float64 if device == "cpu" or named(device).has_float64 else np.float32)
 
 
 def _checked(name: str, number: int, least: int, most: int | None = None) -> int:
@@ -65,9 +96,10 @@ def _from_environment(name: str, least: int, most: int | None = None) -> int | N
 def _defaults() -> Settings:
     eager_size = _from_environment("LAZYARR_EAGER_SIZE", 0)
     return _on(
-        check_device(os.environ.get("LAZYARR_DEVICE") or None),
+        canonical(os.environ.get("LAZYARR_DEVICE") or "cpu"),  # Its driver is loaded when it is first used.
         _from_environment("LAZYARR_THREADS", 1, MAX_THREADS),
         DEFAULT_EAGER_SIZE if eager_size is None else eager_size,
+        Mode(_from_environment("LAZYARR_FUSION", 0, 1) != 0, _from_environment("LAZYARR_CHECKED", 0, 1) == 1),
     )
 
 
@@ -80,11 +112,19 @@ def thread_count() -> int:
 
 
 @contextlib.contextmanager
-def config(*, device: str | None = None, threads: int | None = None, eager_size: int | None = None) -> Iterator[None]:
+def config(
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    eager_size: int | None = None,
+    fusion: bool | None = None,
+    checked: bool | None = None,
+) -> Iterator[None]:
     """Change settings within a `with` block, for this thread or task alone.
 
     `threads` is the most that a kernel runs on. Operations on fewer than `eager_size` elements run
-    at once through NumPy; 0 compiles everything.
+    at once through NumPy; 0 compiles everything. Without `fusion` each operation is a kernel of its
+    own. With `checked` every loop nest is verified and, on the CPU, every access is bounds-checked.
     """
     old = current()
     token = _settings.set(
@@ -92,6 +132,7 @@ def config(*, device: str | None = None, threads: int | None = None, eager_size:
             old.device if device is None else check_device(device),
             old.threads if threads is None else _checked("threads", threads, 1, MAX_THREADS),
             old.cpu_eager_size if eager_size is None else _checked("eager_size", eager_size, 0),
+            Mode(*(was if asked is None else bool(asked) for was, asked in zip(old.mode, (fusion, checked)))),
         )
     )
     try:
@@ -104,7 +145,7 @@ def config(*, device: str | None = None, threads: int | None = None, eager_size:
 def fixed_to(device: str) -> Iterator[None]:
     """For the length of one operation."""
     old = current()
-    token = _settings.set(_on(check_device(device), old.threads, old.cpu_eager_size, fixed=True))
+    token = _settings.set(_on(check_device(device), old.threads, old.cpu_eager_size, old.mode, fixed=True))
     try:
         yield
     finally:

@@ -1,14 +1,16 @@
-"""Describes a planned launch in a few words and numbers."""
+"""Describes planned launches: in a few words and numbers for people, and as a job for a device."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.fusion.planner import Launch
+from lazyarr.graph.fingerprint import Fingerprint
 from lazyarr.ir.kernel import Access, Phase, span
 from lazyarr.ops import table
+from lazyarr.runtime.device import Job
 
 MAX_NAMED = 6
 
@@ -61,6 +63,17 @@ def _name(launch: Launch) -> str:
     if len(names) > MAX_NAMED:
         names[MAX_NAMED // 2 : -MAX_NAMED // 2] = ["..."]
     return ", ".join(names)
+
+
+def sizes(graph: Fingerprint, launches: Sequence[Launch]) -> dict[int, int]:
+    """The bytes of each slot."""
+    nodes = {slot: form[2].itemsize * math.prod(form[3]) for slot, form in enumerate(graph.forms)}
+    return nodes | {result.slot: result.nbytes for launch in launches for result in launch.results}
+
+
+def job_of(launches: Sequence[Launch], nbytes: dict[int, int], work: int) -> Job:
+    overwrites = {x.slot: x.overwrites for launch in launches for x in launch.results if x.overwrites is not None}
+    return Job([launch.kernel for launch in launches], overwrites, nbytes, work)
 
 
 def work(launch: Launch) -> int:

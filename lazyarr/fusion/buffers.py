@@ -7,20 +7,28 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.fusion import choices
-from lazyarr.fusion.rows import Step
+from lazyarr.fusion.rows import Step, in_loop_order
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, box_of
 from lazyarr.graph.node import BUFFER, SCATTER, UPDATE
 from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, Term, dense_strides, span
 
 
+class Spare(NamedTuple):
+    """A buffer of `size` elements that only the step that computes `vertex` needs."""
+
+    vertex: Vertex
+    size: int
+    reason: str
+
+
 class Placed(NamedTuple):
-    """A step with its memory. `spare` is a slot and the size in bytes of a buffer that only the step itself needs."""
+    """A step with its memory."""
 
     stages: list[Stage]
     results: list[Vertex]
     reused: dict[int, int]  # for a result's slot, the slot of the input that it overwrites
-    spare: list[tuple[int, int]]
+    spare: list[Spare]
 
 
 def _last_reads(steps: Sequence[Step]) -> dict[int, int]:
@@ -38,7 +46,7 @@ def in_scratch(steps: Sequence[Step]) -> set[int]:
     }
 
 
-def place(steps: Sequence[Step], local: set[int], dead: dict[int, Vertex], spare_slot: int) -> Iterator[Placed]:
+def place(steps: Sequence[Step], local: set[int], dead: dict[int, Vertex]) -> Iterator[Placed]:
     last_read = _last_reads(steps)
     for number, step in enumerate(steps):
         results = [vertex for vertex in step.stored if vertex.slot not in local]
@@ -48,14 +56,16 @@ def place(steps: Sequence[Step], local: set[int], dead: dict[int, Vertex], spare
         reads = [] if can_fail else sorted(step.reads() - own)
         free = [dead[slot] for slot in reads if slot in dead and last_read[slot] == number]
         if step.patch:
-            yield _place_patch(step, results, free, spare_slot + number, frozenset(local & own))
+            yield _place_patch(step, results, free, frozenset(local & own))
             continue
         reused = {}
         for result in results:
             if victim := next((x for x in free if _can_overwrite(step, result, x)), None):
                 free.remove(victim)
                 reused[result.slot] = victim.slot
-        yield Placed(_stages(step, reused, frozenset(local & own)), results, reused, [])
+        divided = [x for x in results if x.loops and step.parts > 1]
+        spare = [Spare(x, x.size * step.parts, "a reduction over pieces has a result for each") for x in divided]
+        yield Placed(_stages(step, reused, frozenset(local & own)), results, reused, spare)
 
 
 def unreachable(vertices: Sequence[Vertex], local: set[int]) -> dict[int, Vertex]:
@@ -90,7 +100,9 @@ def _can_overwrite(step: Step, result: Vertex, victim: Vertex) -> bool:
 
 def _stages(step: Step, reused: dict[int, int], local: frozenset[int]) -> list[Stage]:
     if step.shared:
-        return [Stage(tuple(step.phases), step.shared, local)]
+        phases = in_loop_order(step.phases, local)
+        assert phases is not None
+        return [Stage(tuple(phases), step.shared, local)]
     largest = max(phase.volume() for phase in step.phases)
     phases = [_without_idle_copies(phase, reused) for phase in step.phases]
     return [Stage((x,), edge=4 * choices.MINOR * x.volume() <= largest) for x in phases if x.outputs]
@@ -104,10 +116,10 @@ def _without_idle_copies(phase: Phase, reused: dict[int, int]) -> Phase:
     return phase._replace(outputs=tuple(x for x in phase.outputs if not is_idle(x)))
 
 
-def _place_patch(step: Step, results: list[Vertex], free: list[Vertex], spare: int, local: frozenset[int]) -> Placed:
+def _place_patch(step: Step, results: list[Vertex], free: list[Vertex], local: frozenset[int]) -> Placed:
     vertex, phase = step.stored[-1], step.phases[-1]
     old, (output,) = vertex.args[0], phase.outputs
-    stage = Stage(tuple(step.phases), step.shared, local)
+    (stage,) = _stages(step, {}, local)
     loads = [(access, gathered) for access, gathered in phase.loads() if access.slot == old.slot]
     if old not in free or (loads and vertex.kind == SCATTER):
         whole = Access(old.slot, old.dtype, 0, (1,))
@@ -115,10 +127,10 @@ def _place_patch(step: Step, results: list[Vertex], free: list[Vertex], spare: i
     reused = {vertex.slot: old.slot}
     if vertex.kind == UPDATE and any(gathered or _clashes(x, output.access, phase, old) for x, gathered in loads):
         # The new values depend on old ones that they replace, so they wait in a spare buffer.
-        parked = Access(spare, vertex.dtype, 0, dense_strides(phase.extents))
+        parked = Access(vertex.spare, vertex.dtype, 0, dense_strides(phase.extents))
         first = Stage((phase._replace(outputs=(output._replace(access=parked),)),))
-        nbytes = math.prod(phase.extents) * vertex.dtype.itemsize
-        return Placed([first, _copy(phase.extents, parked, output.access)], results, reused, [(spare, nbytes)])
+        spare = Spare(vertex, phase.volume(), "a write overlaps its own source")
+        return Placed([first, _copy(phase.extents, parked, output.access)], results, reused, [spare])
     return Placed([stage], results, reused, [])
 
 

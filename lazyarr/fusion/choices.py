@@ -14,7 +14,7 @@ from lazyarr.fusion.walks import Walk
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
 from lazyarr.ir.kernel import MANY_ROWS, REDUCED, SCANNED, SHORT_REDUCTION, TILE, Phase
 from lazyarr.ops import table
-from lazyarr.ops.reducers import RUN, reducer
+from lazyarr.ops.reducers import RUN, Monoid, Sum, reducer
 
 Uses = Collection[tuple[Group, Walk]]
 
@@ -26,6 +26,8 @@ CHEAP = 2 * LOAD_COST + 2
 # LLVM needs about 0.2 ms for each unit of cost, and more than that in larger functions.
 MAX_GROUP_COST = 1000
 MAX_USES = 64
+# Each output is a stream through memory or a state in registers.
+MAX_OUTPUTS = 16
 # Results up to this size are worth keeping just in case, and are copied to the caller.
 SMALL_BYTES = 1 << 16
 # A broadcast larger than this is recomputed a few times before it is stored.
@@ -37,6 +39,8 @@ MIN_UNROLLED_POINTS = 256
 MAX_PIECES = 16
 # A row's temporaries must fit the outer cache.
 MAX_ROW_BYTES = 1 << 22
+# Each phase that joins a stage is checked against all the others.
+MAX_PHASES = 32
 # A stage with less than this share of a kernel's points rides along in it.
 MINOR = 8
 
@@ -49,6 +53,8 @@ def estimate(vertices: Sequence[Vertex]) -> None:
         vertex.own_cost = _own_cost(vertex)
         unrolls = vertex.reduced <= RUN and vertex.size >= MIN_UNROLLED_POINTS and not vertex.hints
         vertex.loops = vertex.kind == SCAN or (vertex.kind == REDUCE and not unrolls)
+        vertex.divisible = vertex.kind == REDUCE and _is_divisible(vertex)
+        vertex.streamed = vertex.nbytes > HUGE_BYTES and (vertex.attr == "mapped" or any(x.streamed for x in args))
         if vertex.kind == UPDATE:
             vertex.cost = max(cost_to_use[x] for x in args)
             old = args[0]
@@ -73,6 +79,13 @@ def _own_cost(vertex: Vertex) -> int:
     return {BUFFER: LOAD_COST, GATHER: 3 * LOAD_COST, SCALAR: 0, VIEW: 0, UPDATE: 0, REQUIRE: 2}.get(vertex.kind, 1)
 
 
+def _is_divisible(vertex: Vertex) -> bool:
+    """A small nest is not worth a kernel for each part, and a sum that may be recomputed must keep its order."""
+    combine = reducer(vertex.attr.reducer, vertex.args[0].dtype)
+    in_parts = isinstance(combine, Monoid | Sum) and not combine.sequential
+    return in_parts and vertex.size * vertex.reduced > TILE and (combine.exact or not can_be_recomputed(vertex))
+
+
 def _is_constant(vertex: Vertex) -> bool:
     return vertex.kind == VIEW and vertex.args[0].kind == SCALAR
 
@@ -92,6 +105,8 @@ def is_patch(vertex: Vertex) -> bool:
     """Whether a write is best made into the memory of the old values, rather than by a nest over all of them."""
     if vertex.kind != UPDATE:
         return vertex.kind == SCATTER
+    if vertex.attr.size == vertex.size:  # It is only there to have its values put in that memory.
+        return True
     return vertex.box is None or not (0 < vertex.pieces <= MAX_PIECES or 2 * vertex.attr.size >= vertex.size)
 
 
@@ -116,7 +131,7 @@ def is_handed_over(vertex: Vertex) -> bool:
 
 def why_keep(vertex: Vertex, uses: Uses) -> str:
     """The reason to evaluate a vertex for good because something outside the graph holds it, if there is one."""
-    if vertex.kind == VIEW:
+    if vertex.kind == VIEW or (vertex.streamed and vertex.kind == MAP):
         return ""
     if is_bloated(vertex) and not (vertex.repeats and (vertex.nbytes <= HUGE_BYTES or vertex.cost > 8 * STORE_COST)):
         return ""
@@ -144,7 +159,7 @@ def why_store(vertex: Vertex, uses: Uses) -> str:
     if any(SCANNED in group.roles[-1:] for group, _ in uses):
         return "it is computed on vectors, ahead of a scan"
     times = sum(_evaluations(walk) for _, walk in uses) / vertex.size
-    if is_bloated(vertex) and vertex.nbytes > HUGE_BYTES and times <= 4:
+    if (is_bloated(vertex) or vertex.streamed) and vertex.nbytes > HUGE_BYTES and times <= 4:
         return ""
     if (times - 1) * vertex.cost > STORE_COST:
         return f"it would be computed {times:.3g} times"
@@ -162,16 +177,21 @@ def _evaluations(walk: Walk) -> int:
 def should_join(group: Group, vertex: Vertex) -> bool:
     """Sharing a nest pays when it shares loads."""
     related = group.sources & vertex.sources or not vertex.sources
-    return bool(related) and group.cost <= MAX_GROUP_COST and len(group.stored) < 16
+    return bool(related) and group.cost <= MAX_GROUP_COST and len(group.stored) < MAX_OUTPUTS
 
 
-def should_share_rows(phases: Sequence[Phase], shared: int) -> bool:
+def is_worth_avoiding(vertex: Vertex) -> bool:
+    """Whether to keep a stored vertex out of memory even by a worse order of loops, or with rows beyond the cache."""
+    return is_bloated(vertex) and not (vertex.kept or vertex.root)
+
+
+def should_share_rows(phases: Sequence[Phase], shared: int, eagerly: bool) -> bool:
     """Whether phases should run together on each tile of their first `shared` loops."""
     rows = math.prod(phases[0].extents[:shared])
     if rows < MANY_ROWS:
         return all(phase.volume() <= TILE for phase in phases)
     row_bytes = sum(x.access.strides[shared - 1] * x.access.dtype.itemsize for p in phases for x in p.outputs)
-    return len(phases) <= 32 and row_bytes <= MAX_ROW_BYTES
+    return len(phases) <= MAX_PHASES and (eagerly or row_bytes <= MAX_ROW_BYTES)
 
 
 def rides_along(points: int, other_points: int) -> bool:

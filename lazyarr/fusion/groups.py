@@ -10,7 +10,7 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.layout import Layout, Shape, dense
 from lazyarr.graph.node import REDUCE, SCAN, SCATTER
-from lazyarr.ir.kernel import PARALLEL
+from lazyarr.ir.kernel import PARALLEL, REDUCED
 from lazyarr.ops.reducers import reducer
 
 # A piecewise vertex cuts a nest into a grid of cells. A periodic stencil in three dimensions needs 27.
@@ -35,6 +35,7 @@ class Group:
         sequential = self.reduces and reducer(vertex.attr.reducer, vertex.args[0].dtype).sequential
         self.hints = vertex.hints
         self.open = not (patch or self.hints or sequential or vertex.kind == SCAN)
+        self.divisible = vertex.divisible or not vertex.loops  # Its reduced loops, if it has any, may be cut.
         self.walk = Walk((0,) * len(self.extents), dense(self.extents))
         self.cuts = [{0, n} for n in self.extents]
         self.stored: list[Vertex] = []
@@ -48,7 +49,7 @@ class Group:
         for walk in walks:
             for loop, (start, extent) in enumerate(zip(walk.corner, walk.layout.shape)):
                 cuts[loop] |= {start, start + extent}
-        if any(len(x) > 2 and role != PARALLEL for x, role in zip(cuts, self.roles)):
+        if _divides(cuts, self.roles) and not self.divisible:
             return None
         cells = math.prod(len(x) - 1 for x in cuts)
         return cuts if cells <= (MAX_CELLS if self.open else 1) else None
@@ -58,12 +59,16 @@ class Group:
         for cell in itertools.product(*(itertools.pairwise(sorted(x)) for x in self.cuts)):
             yield tuple(start for start, _ in cell), tuple(stop - start for start, stop in cell)
 
+    def parts(self) -> list[Shape]:
+        """Where each part of its reductions starts on the reduced loops."""
+        return list(itertools.product(*(sorted(x)[:-1] for x, role in zip(self.cuts, self.roles) if role == REDUCED)))
+
     def admits(self, other: Group, uses: Iterable[tuple[Group, Walk]]) -> bool:
         """Whether the vertex that would start `other`, and has these `uses`, may be computed in this nest instead."""
         if not (self.open and other.open and self.extents == other.extents):
             return False
         if other.reduces:
-            cut = any(len(x) > 2 and role != PARALLEL for x, role in zip(self.cuts, other.roles))
+            cut = _divides(self.cuts, other.roles) and not other.divisible
             if cut or (self.reduces and self.roles != other.roles):
                 return False
         for user, walk in uses:
@@ -71,6 +76,10 @@ class Group:
             if user.later & self.bit or (user is self and (other.reduces or walk != self.walk)):
                 return False
         return True
+
+
+def _divides(cuts: list[set[int]], roles: str) -> bool:
+    return any(len(x) > 2 and role != PARALLEL for x, role in zip(cuts, roles))
 
 
 def run_before(group: Group, users: Iterable[Group], groups: Iterable[Group]) -> None:

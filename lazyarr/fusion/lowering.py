@@ -8,13 +8,26 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk, reads
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCATTER
-from lazyarr.ir.kernel import Access, Output, Phase, Term
+from lazyarr.ir.kernel import PARALLEL, REDUCED, Access, Output, Phase, Term
 
 NO_SLOT = -1
 
 
 def lower_group(group: Group) -> list[Phase]:
-    return [_Cell(group, corner, extents).phase() for corner, extents in group.cells()]
+    phases = [_Cell(group, corner, extents).phase() for corner, extents in group.cells()]
+    parts = len(group.parts())
+    return phases if parts == 1 else [*phases, _total([x for x in group.stored if x.loops], parts)]
+
+
+def _total(reductions: list[Vertex], parts: int) -> Phase:
+    """Each cell of a divided reduction has left its result in a spare buffer."""
+    size = reductions[0].size
+    terms = tuple(Term("load", x.dtype, access=Access(x.spare, x.dtype, 0, (1, size))) for x in reductions)
+    outputs = tuple(
+        Output("reduce", Access(x.slot, x.dtype, 0, (1, 0)), (number,), x.attr.reducer, x.dtype)
+        for number, x in enumerate(reductions)
+    )
+    return Phase((size, parts), PARALLEL + REDUCED, terms, outputs)
 
 
 class _Cell:
@@ -45,6 +58,9 @@ class _Cell:
             return Output(kind, access, args, vertex.attr.reducer, vertex.dtype, vertex.size)
         if group.patch:
             return Output("store", access, args)
+        if len(parts := group.parts()) > 1:
+            part = parts.index(tuple(start for start, role in zip(self.corner, group.roles) if role == REDUCED))
+            access = access._replace(slot=vertex.spare, offset=access.offset + part * vertex.size)
         return Output(vertex.kind, access, args, vertex.attr.reducer, vertex.args[0].dtype)
 
     def term(self, vertex: Vertex, walk: Walk) -> int:

@@ -27,9 +27,9 @@ _OWN_NEST = {
 }
 
 
-def partition(vertices: Sequence[Vertex]) -> list[Group]:
+def partition(vertices: Sequence[Vertex], fusion: bool) -> list[Group]:
     """The groups, in an order in which they can run."""
-    state = _Partition()
+    state = _Partition(fusion)
     for vertex in reversed(vertices):
         state.visit(vertex)
     # More groups depend on a producer than on any of its consumers. Among equals, reads go before writes in place.
@@ -37,7 +37,8 @@ def partition(vertices: Sequence[Vertex]) -> list[Group]:
 
 
 class _Partition:
-    def __init__(self) -> None:
+    def __init__(self, fusion: bool) -> None:
+        self.fusion = fusion
         self.groups: list[Group] = []
         self.by_extents: defaultdict[tuple[int, ...], list[Group]] = defaultdict(list)
         self.uses: defaultdict[Vertex, dict[tuple[Group, Walk], None]] = defaultdict(dict)
@@ -70,6 +71,8 @@ class _Partition:
         """Compute `vertex` at its uses, or return the reason not to."""
         if choices.has_own_nest(vertex):
             return _OWN_NEST[vertex.kind]
+        if not self.fusion and vertex.kind != VIEW:
+            return "fusion is off"
         if reason := choices.why_store(vertex, uses):
             return reason
         found: defaultdict[Group, Reads] = defaultdict(list)
@@ -113,10 +116,12 @@ class _Partition:
         if own.open and own.cuts_with(pieces) is None:
             own = Group(len(self.groups), vertex, patch=True)
         # A gather's source and a patch's target are not read point by point, so they cannot share their reader's nest.
-        for group in [] if vertex in self.in_memory else reversed(self.by_extents[own.extents][-CANDIDATES:]):
+        alone = vertex in self.in_memory or not self.fusion
+        for group in [] if alone else reversed(self.by_extents[own.extents][-CANDIDATES:]):
             if group.admits(own, uses) and choices.should_join(group, vertex) and group.cuts_with(pieces) is not None:
                 if own.reduces:
                     group.roles, group.reduces = own.roles, True
+                    group.divisible &= own.divisible
                 return group
         self.groups.append(own)
         self.by_extents[own.extents].append(own)

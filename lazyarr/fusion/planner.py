@@ -54,17 +54,19 @@ class Plan(NamedTuple):
     dead: dict[int, int]  # the size in bytes of each slot in memory that nobody can ask for afterwards
 
 
-def make_plan(graph: Fingerprint, roots: int, export: bool) -> Plan:
+def make_plan(graph: Fingerprint, roots: int, export: bool, fusion: bool = True) -> Plan:
     """Plan the first `roots` nodes. With `export`, their values go to the caller and need not be kept."""
     vertices, by_number = read_graph(graph)
     for number in range(roots):
         by_number[number].root, by_number[number].exported = True, export
     choices.estimate(vertices)
-    groups = partition(vertices)
-    steps = fuse_rows([Step(group, lower_group(group)) for group in groups])
+    steps = [Step(group, lower_group(group)) for group in partition(vertices, fusion)]
+    steps = fuse_rows(steps) if fusion else steps
     local = in_scratch(steps)
     dead = unreachable(vertices, local)
-    launches = _merge_minor(_launch(placed) for placed in place(steps, local, dead, len(graph.forms)))
+    # Without fusion nothing is reused in place either.
+    launches: Iterable[Launch] = map(_launch, place(steps, local, dead if fusion else {}))
+    launches = _merge_minor(launches) if fusion else launches
     computed = tuple(number for vertex in vertices if vertex.args and not vertex.kept for number in vertex.aliases)
     root_slots = tuple(by_number[number].slot for number in range(roots))
     return Plan(tuple(launches), root_slots, computed, {slot: vertex.nbytes for slot, vertex in dead.items()})
@@ -72,11 +74,9 @@ def make_plan(graph: Fingerprint, roots: int, export: bool) -> Plan:
 
 def _launch(placed: Placed) -> Launch:
     results = [_result(vertex, placed.reused.get(vertex.slot)) for vertex in placed.results]
-    for slot, nbytes in placed.spare:
-        dtype = results[0].dtype
-        results.append(
-            Result(slot, nbytes, None, (), (nbytes // dtype.itemsize,), dtype, "a write overlaps its own source", True)
-        )
+    for vertex, size, reason in placed.spare:
+        nbytes = size * vertex.dtype.itemsize
+        results.append(Result(vertex.spare, nbytes, None, (), (size,), vertex.dtype, reason, True))
     return Launch(Kernel(tuple(placed.stages)), tuple(results))
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from lazyarr.fusion import choices
 from lazyarr.fusion.groups import Group
 from lazyarr.fusion.vertices import Vertex
+from lazyarr.graph.layout import Layout, dense
 from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, Access, Phase, span
 from lazyarr.ops.reducers import reducer
 
@@ -20,6 +21,7 @@ class Step:
         self.phases = phases
         self.patch = group.patch
         self.whole = len(phases) == 1 and not group.hints and all(x.kind != "scatter" for x in phases[0].outputs)
+        self.parts = len(group.parts())
         self.shared = 0
 
     def reads(self) -> set[int]:
@@ -29,16 +31,27 @@ class Step:
 
 
 def fuse_rows(steps: Sequence[Step]) -> list[Step]:
-    """Move each step into the one that made its latest input, where they can share rows."""
-    fused: list[Step] = []
-    made_in: dict[int, int] = {}
-    for step in steps:
-        place = max((made_in[slot] for slot in step.reads() if slot in made_in), default=None)
-        if place is None or not _absorb(fused[place], step):
-            place = len(fused)
-            fused.append(step)
-        made_in |= dict.fromkeys((vertex.slot for vertex in step.stored), place)
-    return fused
+    """Move each step into one that made an input of it, where they can share rows.
+
+    That is the step of its largest input if that can wait for the others, or else that of its latest.
+    """
+    places: dict[Step, int] = {}
+    made: dict[int, tuple[Vertex, Step]] = {}
+    awaited: set[Step] = set()  # Another step reads what it makes, so it cannot move.
+    for number, step in enumerate(steps):
+        inputs = [made[slot] for slot in sorted(step.reads()) if slot in made]
+        host = step
+        if inputs:
+            _, latest = max(inputs, key=lambda x: places[x[1]])
+            _, largest = max(inputs, key=lambda x: (x[0].nbytes, places[x[1]]))
+            if largest is not latest and largest not in awaited and _absorb(largest, step):
+                host, places[largest] = largest, number
+            elif _absorb(latest, step):
+                host = latest
+        places.setdefault(host, number)
+        awaited.update(maker for _, maker in inputs if maker is not host)
+        made |= {vertex.slot: (vertex, host) for vertex in step.stored}
+    return sorted(places, key=places.__getitem__)
 
 
 def _absorb(first: Step, second: Step) -> bool:
@@ -46,14 +59,70 @@ def _absorb(first: Step, second: Step) -> bool:
         return False
     if second.patch and not _is_compaction(first, second):
         return False
-    phases = first.phases + second.phases
-    most = first.shared or len(phases[0].extents)
-    shared = next((n for n in range(most, 0, -1) if _can_share(phases, n)), 0)
-    if not shared or not choices.should_share_rows(phases, shared):
-        return False
-    first.phases, first.shared, first.patch = phases, shared, second.patch
-    first.stored += second.stored
-    return True
+    reads = second.reads()
+    avoided = [x for x in first.stored if x.slot in reads and choices.is_worth_avoiding(x)]
+    for phases, most in _loop_orders(first, second, avoided):
+        tiled = in_loop_order(phases, {vertex.slot for vertex in first.stored}) or []
+        shared = next((n for n in range(most, 0, -1) if tiled and _can_share(tiled, n)), 0)
+        if shared and choices.should_share_rows(tiled, shared, eagerly=bool(avoided)):
+            first.phases, first.shared, first.patch = phases, shared, second.patch
+            first.stored += second.stored
+            return True
+    return False
+
+
+def _loop_orders(first: Step, second: Step, avoided: list[Vertex]) -> Iterator[tuple[list[Phase], int]]:
+    """Ways to line up the phases of two steps, with the most loops that they could then share.
+
+    To avoid a vertex, the loops that walk it alike where it is written and where it is read move outward.
+    """
+    yield first.phases + second.phases, first.shared or len(first.phases[0].extents)
+    if not avoided or second.patch:
+        return
+    (reader,), slot = second.phases, avoided[0].slot
+    writer, write = next((x, y.access) for x in first.phases for y in x.outputs if y.access.slot == slot)
+    read = next(access for access, _ in reader.loads() if access.slot == slot)
+    walks = list(zip(reader.extents, reader.roles, read.strides))
+    own = list(zip(writer.extents, writer.roles, write.strides))[: first.shared or None]
+    pairs = [(loop, walks.index(walk)) for loop, walk in enumerate(own) if walk[1] == PARALLEL and walk in walks]
+    outer = [loop for loop, _ in pairs]
+    if not pairs or SCANNED in writer.roles + reader.roles or (first.shared and outer != list(range(len(outer)))):
+        return
+    earlier = first.phases if first.shared else [_interchanged(writer, outer)]
+    yield [*earlier, _interchanged(reader, [loop for _, loop in pairs])], len(pairs)
+
+
+def _interchanged(phase: Phase, outer: list[int]) -> Phase:
+    order = outer + [loop for loop in range(len(phase.extents)) if loop not in outer]
+    moved = phase.map_accesses(lambda x: x._replace(strides=tuple(x.strides[loop] for loop in order)))
+    return moved._replace(extents=tuple(phase.extents[x] for x in order), roles="".join(phase.roles[x] for x in order))
+
+
+def in_loop_order(phases: Sequence[Phase], slots: Collection[int]) -> list[Phase] | None:
+    """The phases with each of `slots` laid out in the order of the loops that write it, so that its rows are whole.
+
+    None if strides cannot express how one is then read.
+    """
+    moved: dict[int, Layout] = {}  # where the elements of a slot go
+    for phase in phases:
+        for slot, _, _, strides in (x.access for x in phase.outputs if x.access.slot in slots):
+            moving = [loop for loop, stride in enumerate(strides) if stride]
+            layout = dense(tuple(phase.extents[loop] for loop in moving))
+            layout = layout.transposed(sorted(range(len(moving)), key=lambda k: -strides[moving[k]]))
+            if not layout.is_dense():
+                moved[slot] = layout
+    if not moved:
+        return list(phases)
+    result = []
+    for phase in phases:
+        changes = {}
+        for access in (x for x in phase.accesses() if x.slot in moved):
+            walk = Layout(phase.extents, access.strides, access.offset).through(moved[access.slot])
+            if walk is None:
+                return None
+            changes[access] = access._replace(offset=walk.offset, strides=walk.strides)
+        result.append(phase.map_accesses(lambda x, changes=changes: changes.get(x, x)))  # type: ignore[misc]
+    return result
 
 
 def _is_compaction(first: Step, second: Step) -> bool:

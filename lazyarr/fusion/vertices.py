@@ -21,6 +21,7 @@ class Vertex:
     def __init__(self, slot: int, kind: str, attr: Any, dtype: DType, shape: Shape, args: tuple[Vertex, ...]) -> None:
         self.slot = slot  # its number in the fingerprint
         self.aliases = [slot]  # the numbers of all nodes that compute the same
+        self.spare = -1  # a slot for memory that is needed only while it is computed
         self.kind = kind
         self.attr = attr.collapsed() if kind in (VIEW, GATHER) else attr
         self.dtype = dtype
@@ -42,6 +43,8 @@ class Vertex:
         self.source_size = 0  # that of the largest array that it is made from
         self.repeats = False  # It would redo work that an earlier evaluation did.
         self.loops = False  # It is a reduction or a scan that takes a loop. A short reduction is unrolled instead.
+        self.divisible = False  # It is a reduction that can be taken in parts, and then over their results.
+        self.streamed = False  # It is made from a file, and may be larger than memory.
         self.pieces = 0  # the number of writes that assemble it from a constant, if that is how it is made
 
         # Decided by `partition`.
@@ -85,6 +88,7 @@ def read_graph(graph: Fingerprint) -> tuple[list[Vertex], dict[int, Vertex]]:
             vertex.aliases.append(number)
         else:
             vertex = distinct[key] = Vertex(number, kind, attr, dtype, shape, args)
+            vertex.spare = len(graph.forms) + number
             for arg in dict.fromkeys(args):
                 arg.consumers.append(vertex)
         vertex.held |= graph.held[number]

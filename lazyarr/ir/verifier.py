@@ -1,7 +1,8 @@
-"""Checks that an SSA function is well formed, so that a bug of ours is an exception and not a wrong number."""
+"""Checks that loop nests and SSA functions are well formed, so that a bug of ours is an exception and not a wrong number."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from lazyarr.ir.kernel import Phase, span
 from lazyarr.ir.ssa import COMPARISONS, PRIMITIVES, Block, Function, Value
 from lazyarr.ir.types import BOOL, BUFFER, I32, I64, U32, VOID, Type
 
@@ -94,3 +95,25 @@ def _well_typed(value: Value) -> bool:
         case "branch":
             return _types(value.regions[0].results) == _types(value.regions[1].results)
     return bool(leading) or value.op in _UNCHECKED
+
+
+def verify_phase(phase: Phase, nbytes: Mapping[int, int] | None = None) -> Phase:
+    """Check a loop nest, and that its strided accesses stay within the operands whose sizes are given."""
+    if len(phase.roles) != len(phase.extents) or min(phase.extents, default=1) < 1 or not phase.outputs:
+        raise InvalidIR(f"a nest has the loops {phase.extents} as {phase.roles!r}, and {len(phase.outputs)} outputs")
+    users = [*enumerate(phase.terms), *((len(phase.terms), output) for output in phase.outputs)]
+    for number, user in users:
+        if not all(0 <= arg < number for arg in user.args):
+            raise InvalidIR(f"a {user.kind} uses a term that is not defined before it")
+        if user.access is None:
+            continue
+        slot, dtype, offset, strides = user.access
+        if len(strides) != len(phase.extents):
+            raise InvalidIR(f"a {user.kind} has {len(strides)} strides for {len(phase.extents)} loops")
+        if user.kind == "store" and {phase.terms[arg].dtype for arg in user.args} != {dtype}:
+            raise InvalidIR(f"a store to {dtype} is given another dtype")
+        strided = user.kind in ("store", "reduce", "scan") or (user.kind == "load" and not user.args)
+        low, high = span(offset, strides, phase.extents)
+        if strided and nbytes and slot in nbytes and (low < 0 or (high + 1) * dtype.itemsize > nbytes[slot]):
+            raise InvalidIR(f"a {user.kind} reaches from element {low} to {high} of {nbytes[slot]} bytes of {dtype}")
+    return phase

@@ -30,8 +30,8 @@ def directory() -> Path:
 
 @functools.cache
 def _compiler() -> bytes:
-    """Identifies everything that turns a key into machine code."""
-    package, digest = Path(__file__).parents[1], hashlib.sha256(jit.version().encode())
+    """Identifies all code of ours that turns a key into machine code."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
     for part in ("ir", "ops", "codegen", "runtime", "extending"):
         for path in sorted((package / part).rglob("*.py")):
             digest.update(path.read_bytes())
@@ -43,15 +43,20 @@ def machine_code(key: Hashable, target: Target, source: Callable[[], str]) -> tu
     if code := _loaded.get((key, target)):
         _loaded.move_to_end((key, target))
         return code, False
-    path = directory() / (hashlib.sha256(_compiler() + repr((key, target)).encode()).hexdigest() + SUFFIX)
-    found = _read(path)
-    binary = found or jit.compile_object(source(), target)
-    if not found:
-        _write(path, binary)
-    code = _loaded[key, target] = jit.load(binary)
+    content, compiled = binary((key, target, jit.version()), lambda: jit.compile_object(source(), target))
+    code = _loaded[key, target] = jit.load(content)
     if len(_loaded) > MAX_LOADED:
         _loaded.popitem(last=False)
-    return code, not found
+    return code, compiled
+
+
+def binary(key: Hashable, build: Callable[[], bytes]) -> tuple[bytes, bool]:
+    """What is on disk for `key`, which names the compiler too, or else `build()`; and whether it was built."""
+    path = directory() / (hashlib.sha256(_compiler() + repr(key).encode()).hexdigest() + SUFFIX)
+    if found := _read(path):
+        return found, False
+    _write(path, built := build())
+    return built, True
 
 
 def _read(path: Path) -> bytes | None:

@@ -4,37 +4,71 @@ from __future__ import annotations
 
 import array
 import ctypes
+import functools
 import struct
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from typing import Any
 
 from lazyarr.codegen import llvm
+from lazyarr.codegen.checks import OUT_OF_BOUNDS, SCRATCH_BYTES
 from lazyarr.codegen.cpu_lowering import lower
 from lazyarr.codegen.program import Pass, Program, Wave
 from lazyarr.codegen.signature import Signature
 from lazyarr.codegen.target import Target
-from lazyarr.ir.kernel import Kernel
+from lazyarr.ir.verifier import InvalidIR
 from lazyarr.runtime import cache, jit, threads
+from lazyarr.runtime.device import Device, Found, Job, Listing
 from lazyarr.runtime.driver import CANCEL, END, FINISH, UNLIMITED, WORK, driver, wave_function
-from lazyarr.runtime.memory import allocate, pack_word
+from lazyarr.runtime.memory import Buffer, allocate, pack_word
 
 # Waking a worker costs the caller about 5 us, and the worker arrives about 50 us later.
 MIN_THREADED_WORK = 400_000
 # The caller returns to Python, where Ctrl-C is seen, after about 20 ms of work.
 WORK_BETWEEN_PAUSES = 200_000_000
 GRACE_SECONDS = 0.5
-_NO_WORKSPACE = pack_word(0)
+_NO_WORKSPACE = pack_word(0, 0)
 
 
 def source(signature: Signature, target: Target) -> str:
     return llvm.emit(lower(signature, target.has_fma), signature.width)
 
 
-class Executable:
-    """`overwrites` has the slot whose memory a slot takes. `work` counts operations on single elements."""
+def find() -> list[Found]:
+    return [Found(f"{threads.available_cores()} cores", lambda _: Cpu())]
 
-    def __init__(self, kernels: Sequence[Kernel], overwrites: Mapping[int, int], work: int) -> None:
-        program = self.program = Program(jit.host())
+
+class Cpu(Device):
+    name = "cpu"
+    allocate = staticmethod(allocate)
+
+    def take(self, buffer: Any) -> Buffer:
+        return buffer if type(buffer) is Buffer else buffer.download(0, buffer.nbytes)
+
+    def compile(self, job: Job) -> Executable:
+        return Executable(job)
+
+    def explain(self, job: Job) -> list[Listing]:
+        target, passes = jit.host(), []
+        for item in Program(target).add(job.kernels, {}, 1):
+            passes += [each for turn in item.turns for _, each in turn] if isinstance(item, Wave) else [item]
+        kernels = {call.signature: each.kernel for each in passes for call in each.calls}
+        return [
+            Listing(kernel, (), functools.partial(lower, x, target.has_fma), functools.partial(source, x, target))
+            for x, kernel in kernels.items()
+        ]
+
+    def assemble(self, source: str) -> str:
+        return jit.assembly(source, jit.host())
+
+    def synchronize(self) -> None:
+        """A launch returns when it is done."""
+
+
+class Executable:
+    def __init__(self, job: Job) -> None:
+        kernels, overwrites, work = job.kernels, job.overwrites, job.work
+        program = self.program = Program(jit.host(), job.checked)
         self.compile_seconds = [0.0] * len(kernels)  # 0 where the caches had it all
         self._driver = driver()
         self._code: dict[int, tuple[Signature, jit.Code]] = {}  # by the signature's id, since hashing one is slow
@@ -86,7 +120,8 @@ class Executable:
         workspace = allocate(nbytes) if nbytes else None
         start = workspace.word if workspace else _NO_WORKSPACE
         scratch = struct.unpack_from("Q", start)[0] + program.workspace_bytes if nbytes else 0
-        launch = (self._passes, pack_word(ctypes.addressof(control)) + start + words, control)
+        control[SCRATCH_BYTES] = program.scratch_bytes
+        launch = (self._passes, pack_word(ctypes.addressof(control), ctypes.sizeof(control)) + start + words, control)
         try:
             if thread_count > 1:
                 spaces = (scratch + k * program.scratch_bytes for k in range(1, thread_count))
@@ -105,6 +140,8 @@ class Executable:
                 if grace:
                     grace(not unfinished)
             raise
+        if control[OUT_OF_BOUNDS]:
+            raise InvalidIR("a kernel tried to reach memory out of bounds, which is a bug in lazyarr")
         for slot, at in self.faults.items():
             if control[at]:
                 return slot, control[at + 1]

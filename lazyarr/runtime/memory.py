@@ -18,7 +18,7 @@ POOL_CAP = 1 << 30
 MAX_AGE = 64
 ALIGNMENT = 64
 
-pack_word = struct.Struct("Q8x").pack
+pack_word = struct.Struct("QQ").pack  # an address, and the size in bytes that checked mode tests against
 _first_byte = ctypes.c_char.from_buffer
 
 
@@ -30,7 +30,7 @@ class Buffer:
     def __init__(self, memory: NDArray[Any], address: int, borrowed: bool = False) -> None:
         self.memory = memory
         self.owner = memory.base if type(memory.base) is np.ndarray else memory
-        self.word = pack_word(address)
+        self.word = pack_word(address, memory.nbytes)
         self.borrowed = borrowed  # Someone else may write to it.
 
     def is_shared(self) -> bool:

@@ -1,0 +1,118 @@
+"""The one interface to a device, and the finding of devices by name."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from lazyarr.ir.kernel import Kernel
+from lazyarr.ir.ssa import Function
+
+# Each is a module of this package, whose `find()` gives the description of each device and a function that opens it.
+KINDS = ("cpu", "opencl", "cuda")
+_NAME = re.compile(r"cpu|(opencl|cuda)(:\d{1,4})?", re.ASCII)
+
+# Each is told of every copy between devices: its name, its seconds and its bytes.
+transfer_listeners: list[Callable[[str, float, int], None]] = []
+
+
+class Unavailable(RuntimeError):
+    """A kind of device cannot be used here. The message says what to install."""
+
+
+class Job(NamedTuple):
+    """Kernels that run in turn."""
+
+    kernels: Sequence[Kernel]
+    overwrites: Mapping[int, int]  # the slot whose memory a slot takes
+    nbytes: Mapping[int, int]  # of each slot
+    work: int  # operations on single elements
+    checked: bool = False  # Kernels are to test their accesses, if the device can.
+
+
+class Executable(Protocol):
+    """A compiled job."""
+
+    slots: list[int]  # the operands of `run`
+    faults: dict[int, int]  # has the slot of each `require` term
+    compile_seconds: list[float]  # for each kernel; 0 where the caches had it all
+
+    def run(self, words: bytes, thread_count: int, grace: Callable[[bool], None] | None) -> tuple[int, int] | None:
+        """Run, or start to, on the `word` of each slot. Returns the slot and the offending value of a fault.
+
+        Once anything may have been written, `grace` is told whether the job will be finished.
+        """
+
+
+class Listing(NamedTuple):
+    """How a device would run one function of a kernel."""
+
+    kernel: int
+    notes: tuple[str, ...]
+    ssa: Callable[[], Function]
+    source: Callable[[], str]
+
+
+class Device(ABC):
+    """A place for buffers and kernels. Each buffer has the `word`, `memory` and `is_shared` of `memory.Buffer`."""
+
+    name: str
+    has_float64 = True
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any: ...
+
+    @abstractmethod
+    def take(self, buffer: Any) -> Any:
+        """`buffer` itself if it is here, or else a copy of it that is."""
+
+    @abstractmethod
+    def compile(self, job: Job) -> Executable: ...
+
+    @abstractmethod
+    def explain(self, job: Job) -> list[Listing]: ...
+
+    @abstractmethod
+    def assemble(self, source: str) -> str:
+        """What the device's compiler makes of the source in a listing."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all that has been started."""
+
+
+class Found(NamedTuple):
+    description: str
+    open: Callable[[str], Device]  # takes its name
+
+
+@functools.cache
+def find(kind: str) -> dict[str, Found]:
+    """The devices of one kind, by name. Raises `Unavailable` if there are none."""
+    found = importlib.import_module(f"lazyarr.runtime.{kind}").find()
+    return {f"{kind}:{number}" if number else kind: each for number, each in enumerate(found)}
+
+
+def canonical(name: object) -> str:
+    """The one spelling of a device's name. No driver is loaded for this."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise ValueError(f'unknown device {name!r}: a device is "cpu", "opencl" or "cuda", or numbered as "cuda:1"')
+    kind, _, number = name.partition(":")
+    return f"{kind}:{int(number)}" if number and int(number) else kind
+
+
+_opened: dict[str, Device] = {}
+
+
+def named(name: str) -> Device:
+    """The device of a canonical name."""
+    if name not in _opened:
+        found = find(name.partition(":")[0])
+        if name not in found:
+            raise ValueError(f"there is no device {name!r}: of that kind there are only {list(found)}")
+        _opened.setdefault(name, found[name].open(name))
+    return _opened[name]

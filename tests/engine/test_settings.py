@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import lazyarr as la
+from lazyarr.engine import settings
+
+
+def launches():
+    with la.profile() as p:
+        (la.ones(100, device="cpu") + 1).get()
+    return len(p.launches)
+
+
+def test_config_nests_and_is_undone_by_an_error():
+    with pytest.raises(KeyError), la.config(eager_size=101), la.config(threads=3):
+        assert (launches(), settings.thread_count()) == (0, 3)
+        raise KeyError
+    assert launches() == 1
+
+
+def test_config_is_local_to_its_thread():
+    seen = []
+    with la.config(threads=999):
+        thread = threading.Thread(target=lambda: seen.append(settings.thread_count()))
+        thread.start()
+        thread.join()
+    assert seen != [999]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "why"),
+    [
+        ({"threads": 0}, ValueError, "threads must be at least 1"),
+        ({"threads": 10**6}, ValueError, "at most"),
+        ({"eager_size": -1}, ValueError, "eager_size"),
+        ({"eager_size": 1.5}, TypeError, "integer"),
+        ({"device": "tpu"}, ValueError, "unknown device 'tpu'"),
+    ],
+)
+def test_a_bad_setting_is_refused(options, error, why):
+    with pytest.raises(error, match=why), la.config(**options):
+        pass
+
+
+def in_process(**variables):
+    script = "import lazyarr as la; la.ones(1); from lazyarr.engine.settings import current as c; print(*c()[1:5])"
+    return subprocess.run([sys.executable, "-c", script], env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_defaults_come_from_the_environment():
+    variables = {"LAZYARR_THREADS": "5", "LAZYARR_EAGER_SIZE": "7", "LAZYARR_FUSION": "0", "LAZYARR_CHECKED": "1"}
+    assert in_process(LAZYARR_DEVICE="cpu", **variables).stdout == "5 7 7 Mode(fusion=False, checked=True)\n"
+    assert "LAZYARR_THREADS must be an integer, not 'many'" in in_process(LAZYARR_THREADS="many").stderr
+
+
+def test_a_profile_prints_each_event_with_the_users_line():
+    with la.profile() as p:
+        la.sort(la.arange(99.0) * 2)
+    assert [event.name for event in p.fallbacks] == ["sort"]
+    assert p.launches[0].bytes_written == 99 * 8
+    assert all(f"{__file__}:" in line for line in str(p).splitlines()[1:])

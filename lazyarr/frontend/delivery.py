@@ -21,6 +21,7 @@ from lazyarr.fusion.choices import SMALL_BYTES
 from lazyarr.graph.fingerprint import fingerprint
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.node import MAP, REDUCE, UPDATE, VIEW, Node, stored
+from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.runtime.memory import Buffer, address_of
 
@@ -30,7 +31,7 @@ _IN_A_LIST = next(map(getrefcount, [object()]))
 
 def compute_into(host: NDArray[Any], value: Array, spent: bool) -> bool:
     """Do `host[...] = value` without a temporary, or return False. Nobody will use a `spent` value again."""
-    if host.nbytes <= SMALL_BYTES or not is_pending(value) or device_of(value) != "cpu":
+    if tapes or host.nbytes <= SMALL_BYTES or not is_pending(value) or device_of(value) != "cpu":
         return False
     if host.dtype not in COMPUTED or (value.dtype.kind == "c" and host.dtype.kind != "c"):
         return False
@@ -69,7 +70,8 @@ def _unshared(host: NDArray[Any], extent: int) -> Node:
 
 def _readers_of(host: NDArray[Any]) -> set[int]:
     """The ids of the nodes through which pending arrays read this memory."""
-    return {id(node) for node in borrowing.readers.values() if np.may_share_memory(host, node.buffer.memory)}
+    nodes = [node for weak in borrowing.readers.copy().values() if (node := weak())]
+    return {id(node) for node in nodes if np.may_share_memory(host, node.buffer.memory)}
 
 
 def _reads_only_what_it_replaces(value: Array, host: NDArray[Any], order: list[int], readers: set[int]) -> bool:

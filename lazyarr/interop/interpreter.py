@@ -18,7 +18,7 @@ from lazyarr.frontend.dispatch import call_function
 from lazyarr.frontend.recording import common_shape
 from lazyarr.frontend.ufuncs import wrapped
 from lazyarr.interop.expressions import COMPARISONS, OPERATORS, REDUCTIONS, Function, Program, Step
-from lazyarr.interop.lending import lend, surrender
+from lazyarr.interop.lending import lazy_copy
 
 # No float holds a larger integer, and without a limit `9**9**9` would run for hours.
 MAX_INTEGER_BITS = 1024
@@ -152,7 +152,9 @@ class Interpreter:
         if isinstance(out, Array):
             call_function(np.copyto, (out, value), {"casting": "unsafe"})
         elif out is not None:
-            if not (isinstance(value, Array) and compute_into(np.asarray(out), value, spent=_is_new(value, operands))):
+            spent = isinstance(value, Array) and _is_new(value, operands)
+            del operands  # They would count as readers of `out` that are still to come.
+            if not (isinstance(value, Array) and compute_into(np.asarray(out), value, spent)):
                 value = hosting.read(value) if isinstance(value, Array) else value
                 borrowing.protect(out)
                 np.copyto(out, value, "unsafe")
@@ -167,7 +169,7 @@ class Interpreter:
             raise ValueError(f"casting must be one of 'no', 'equiv', 'safe', 'same_kind' or 'unsafe', not {casting!r}")
         operands, lazy, strings = self.survey(values)
         if lazy:
-            operands = [lend(x) if type(x) is np.ndarray else x for x in operands]
+            operands = [lazy_copy(x) if type(x) is np.ndarray and x.dtype.kind != "S" else x for x in operands]
         value = self.value(operands, lazy, strings)
         if out is not None:
             _check_out(out, value, casting)
@@ -200,7 +202,10 @@ def _owned(value: Any, operands: Sequence[Any], order: Any) -> NDArray[Any]:
     if order == "A":
         order = "F" if all(x.flags.f_contiguous for x in operands if type(x) not in _NUMBERS) else "C"
     if isinstance(value, Array):
-        if not (value.ndim and is_pending(value) and _is_new(value, operands)):
-            return np.array(hosting.read(value), order=order)
-        return surrender(value if order == "K" else value.copy(order), {})  # type: ignore[no-any-return]
+        value = value if order == "K" else value.copy(order)
+        if value.ndim and is_pending(value) and _is_new(value, operands):
+            hosting.evaluate_all([value])
+            if hosting.owns_storage(value):
+                return hosting.read(value)  # type: ignore[no-any-return]
+        return np.array(hosting.read(value))
     return value if order == "K" and _is_new(value, operands) else np.array(value, order=order)

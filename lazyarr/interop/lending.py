@@ -12,26 +12,41 @@ from lazyarr.frontend import borrowing, hosting, results
 from lazyarr.frontend.array import Array, Scalar, direct, laid_out, lazy, view_of
 from lazyarr.frontend.cells import Pinned, ReadOnly
 from lazyarr.graph.layout import dense
+from lazyarr.graph.node import scalar
 from lazyarr.ops.elements import COMPUTED
 
 LENDABLE = frozenset({np.ndarray, np.memmap})
+_NOTHING = scalar(np.False_)
 
 
-def lend(host: NDArray[Any]) -> Array:
-    """An array on the memory of `host`. It reads that memory when it is evaluated, and writes to it at once."""
-    if host.size < current().eager_size or host.size < 2 or host.dtype not in COMPUTED:
-        return direct(np.asarray(host), host)
+def _is_for_kernels(host: NDArray[Any]) -> bool:
+    large = host.size > 1 and host.size >= current().eager_size
+    return large and host.dtype in COMPUTED and (host.flags.c_contiguous or borrowing.layout_of(host) is not None)
+
+
+def lazy_copy(host: NDArray[Any]) -> Array:
+    """A copy that takes no memory unless it is small: it reads `host` when it is evaluated, and never writes to it."""
+    if not _is_for_kernels(host):
+        return hosting.copy_in(host)
     if host.flags.c_contiguous:
-        node = borrowing.node_for(np.asarray(host).reshape(-1))
-        array: Array = lazy(node, host.shape)
-    elif borrowing.layout_of(host):
-        node, layout = borrowing.borrow(np.asarray(host))
-        array = laid_out(node, layout)
-    else:
-        return direct(np.asarray(host), host)
+        return lazy(borrowing.node_for(host if host.ndim == 1 else host.reshape(-1)), host.shape)  # type: ignore[no-any-return]
+    return laid_out(*borrowing.borrow(host))
+
+
+def lend(original: NDArray[Any]) -> Array:
+    """An array on the memory of `original`. It reads that memory when it is evaluated, and writes to it at once."""
+    host = np.asarray(original)
+    if not _is_for_kernels(host):
+        return direct(host, original)
     # Operations on the lazy form are recorded in a third of the time.
+    if host.flags.c_contiguous:
+        array: Array = lazy(_NOTHING, host.shape)
+        array._cell.link = host.reshape(-1)
+    else:
+        node, layout = borrowing.borrow(host)
+        array = laid_out(node, layout)
+        array._cell.link = node.buffer.memory
     cell = array._cell
-    cell.link = node.buffer.memory
     del cell.node
     cell.__class__ = Pinned
     return array if host.flags.writeable else view_of(array, array._layout or dense(host.shape), ReadOnly(cell))
@@ -56,6 +71,6 @@ def surrender(tree: Any, known: dict[int, Any]) -> Any:
 def _memory(array: Array) -> Any:
     if isinstance(array, Scalar):
         return hosting.read(array)
-    if array._host is not None and getattr(array, "_cell", None) is None:
+    if array._host is not None and array._cell is None:
         return array._host
     return hosting.pin(array)

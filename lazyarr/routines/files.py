@@ -23,6 +23,7 @@ from lazyarr.fusion.planner import make_plan
 from lazyarr.graph.fingerprint import fingerprint
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.node import Node, view
+from lazyarr.graph.tape import tapes
 
 # Planning a piece takes about a millisecond, and writing one of this size ten.
 PIECE_BYTES = 1 << 24
@@ -43,7 +44,7 @@ def save(file: Any, arr: Any, allow_pickle: bool = True, *, progress: bool = Fal
     An earlier file at the path stays as it is until the new one is complete. `progress` draws a bar on stderr.
     """
     with contextlib.nullcontext(file) if hasattr(file, "write") else _replacing(file) as stream:
-        if type(arr) is ndarray and is_pending(arr):
+        if type(arr) is ndarray and is_pending(arr) and not tapes:
             _stream(stream, arr, progress)
         else:
             np.save(stream, hosting.read(arr) if isinstance(arr, Array) else arr, allow_pickle, **options)

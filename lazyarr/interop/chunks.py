@@ -1,0 +1,96 @@
+"""What runs in Dask's workers: a chunk's chain of tasks on lazy arrays, and our arrays as chunks."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine import profiling, settings
+from lazyarr.frontend import hosting, results
+from lazyarr.frontend.array import Array, is_pending, laid_out, located, ndarray
+from lazyarr.interop.lending import LENDABLE, lazy_copy, surrender
+from lazyarr.ops.elements import COMPUTED
+from lazyarr.runtime.memory import pool
+
+# Freed memory that a worker keeps for reuse, as a share of its limit. Dask cannot spill it, and spills from 0.6 up.
+POOL_SHARE = 0.05
+
+
+def _within_worker() -> AbstractContextManager[None]:
+    """A process evaluates one graph at a time, so a kernel on as many threads as the worker has fills its cores."""
+    try:
+        worker = sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):  # on one of Dask's local schedulers
+        return settings.config()
+    if limit := worker.memory_manager.memory_limit:
+        pool.cap = min(pool.cap, int(POOL_SHARE * limit))
+    return settings.config(threads=min(worker.state.nthreads, settings.thread_count()))
+
+
+class Chain:
+    """Dask's tasks in the order in which they run, as a function of the values of `sources`."""
+
+    def __init__(self, sources: Sequence[Any], tasks: Sequence[tuple[Any, Any]]) -> None:
+        self.sources, self.tasks = sources, tasks
+
+    def __call__(self, *values: Any) -> Any:
+        with _within_worker():
+            return surrender(self.record(values), {})
+
+    def record(self, values: Sequence[Any]) -> Any:
+        last_use = {source: key for key, task in self.tasks for source in task.dependencies}
+        known = dict(zip(self.sources, values))
+        for key, task in self.tasks:
+            known[key] = _call(task, {x: known.pop(x) if last_use[x] == key else known[x] for x in task.dependencies})
+        return known[self.tasks[-1][0]]
+
+
+def _private(value: Any) -> Any:
+    """A lazy copy of a chunk, which other tasks may be reading. It takes memory only if it is small."""
+    if type(value) is ndarray and value._host is None:
+        return laid_out(*located(value))
+    host = hosting.read(value) if type(value) is ndarray else value
+    if type(host) not in LENDABLE or host.dtype not in COMPUTED:
+        return host
+    return lazy_copy(np.asarray(host))
+
+
+def _call(task: Any, inputs: dict[Any, Any]) -> Any:
+    """Dask may run any task twice, so one that cannot do with lazy arrays runs again on NumPy's."""
+    private = {key: _private(value) for key, value in inputs.items()}
+    try:
+        return task(private)
+    except Exception:
+        if not any(isinstance(x, Array) for x in private.values()):
+            raise
+    del private
+    plain = results.get(inputs)
+    start = time.perf_counter()
+    value = task(plain)
+    name = str(task.key[0] if isinstance(task.key, tuple) else task.key).rpartition("-")[0]
+    for profile in profiling.active():
+        profile.fallbacks.append(profiling.Fallback(name, profiling.user_line(), time.perf_counter() - start))
+    return value
+
+
+def size_of(array: Array) -> int:
+    """A worker asks as each task ends, which is when the task's work should be done."""
+    if is_pending(array):
+        with _within_worker():
+            results.eval(array)
+    return int(array.nbytes)
+
+
+def register() -> None:
+    import dask.array as da
+    from dask.base import normalize_token
+    from dask.sizeof import sizeof
+
+    sizeof.register(Array, size_of)
+    da.register_chunk_type(Array)
+    normalize_token.register(Array, lambda array: ("lazyarr", normalize_token(hosting.read(array))))

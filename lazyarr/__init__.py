@@ -1,9 +1,10 @@
 """NumPy's answers, sooner: `import lazyarr as np`.
 
 Arrays record what is done to them, and compile it into fused kernels when a result is needed.
-The names here are the public interface. The packages below this one are private.
+The names here and NumPy's submodules are the public interface. The compiler's packages are private.
 """
 
+import importlib as _importlib
 from typing import Any as _Any
 
 import numpy as _numpy
@@ -11,8 +12,8 @@ import numpy as _numpy
 from lazyarr.engine.profiling import profile as profile
 from lazyarr.engine.settings import config as config
 from lazyarr.engine.settings import devices as devices
-from lazyarr.frontend import methods as _methods  # noqa: F401
 from lazyarr.frontend.array import ndarray as ndarray
+from lazyarr.frontend.protocols import NamespaceInfo as __array_namespace_info__  # noqa: F401
 from lazyarr.frontend.results import eval as eval
 from lazyarr.frontend.results import explain as explain
 from lazyarr.frontend.results import get as get
@@ -20,13 +21,30 @@ from lazyarr.frontend.ufuncs import ufunc as ufunc
 from lazyarr.routines.namespace import counterpart as _counterpart
 
 __version__ = "0.1.0"
+__array_api_version__ = _numpy.__array_api_version__
 __all__ = [name for name in _numpy.__all__ if not name.startswith("_")]
+
+# Our own names that are imported when they are first used, and their modules.
+_ON_DEMAND = {
+    "fuse": "interop.decorator",
+    "grad": "extending.gradients",
+    "intrinsic": "extending.intrinsics",
+    "jvp": "extending.gradients",
+    "reduce": "extending.combining",
+    "scan": "extending.combining",
+    "value_and_grad": "extending.gradients",
+    "vectorize": "extending.vectorizing",
+}
 
 
 def __getattr__(name: str) -> _Any:
-    value = globals()[name] = _counterpart(_numpy, name)
+    if name in _ON_DEMAND:
+        value = getattr(_importlib.import_module(f"lazyarr.{_ON_DEMAND[name]}"), name)
+    else:
+        value = _counterpart(_numpy, name)
+    globals()[name] = value
     return value
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, "config", "devices", "eval", "explain", "get", "profile"})
+    return sorted({*__all__, *_ON_DEMAND, "config", "devices", "eval", "explain", "get", "profile"})

@@ -8,8 +8,6 @@ from benchmarks.workloads import WORKLOADS
 
 # Large enough for several tasks to a kernel, and odd enough to leave partial vectors and tiles.
 SCALE = 0.0131
-# What the longer pipelines call that has no kernel.
-STILL_NUMPY = {"k_means": {"norm"}, "von_mises": {"eye", "trace"}}
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -21,6 +19,6 @@ def test_workload_agrees_with_numpy_without_fallback(name):
         results = la.get(workload.run(la, *arrays))
     workload.check(results, workload.run(np, *inputs))
     assert profile.launches
-    assert {fallback.name for fallback in profile.fallbacks} <= STILL_NUMPY.get(name, set())
+    assert not profile.fallbacks
     for array, original in zip(arrays, inputs):
         np.testing.assert_array_equal(array.get(), original)

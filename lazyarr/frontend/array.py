@@ -1,26 +1,30 @@
 """The array types and their state. Operators and methods are added by `operators` and `methods`.
 
-An array is in one of two forms for all its life:
+An array is in one of two forms:
 
 - *direct*: `_host` is a NumPy array that it reads and writes at once. Small arrays, dtypes without
   kernels, and borrowed memory are direct.
 - *lazy*: `_host` is None, and it is `_layout` over the node in `_cell`. No layout means all of the node, in C order.
+
+A direct array with no `_cell` stays direct. A lazy one is direct for as long as its cell is `Open`.
 """
 
 from __future__ import annotations
 
 import math
 import numbers
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.engine.settings import current
 from lazyarr.frontend import borrowing
-from lazyarr.frontend.cells import Cell
+from lazyarr.frontend.cells import Cell, Open
 from lazyarr.frontend.pending import note
 from lazyarr.graph.layout import Layout, Shape, dense
-from lazyarr.graph.node import Node, scalar, view
+from lazyarr.graph.node import VIEW, Node, scalar
 from lazyarr.ops.elements import DType
 
 new = object.__new__
@@ -35,7 +39,7 @@ class Array:
     __slots__ = ("__weakref__", "_cell", "_deferred", "_host", "_layout", "_owner", "_shape")
 
     _host: Any
-    _cell: Cell
+    _cell: Any
     _layout: Layout | None
     _shape: Shape
     _owner: Any  # The array that this is a view of. If that is no `Array`, the memory is borrowed.
@@ -47,11 +51,11 @@ class Array:
 
     @property
     def dtype(self) -> DType:
-        return self._cell.node.dtype if self._host is None else self._host.dtype
+        return self._cell.node.dtype if self._host is None else self._host.dtype  # type: ignore[no-any-return]
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._shape) if self._host is None else self._host.ndim
 
     @property
     def size(self) -> int:
@@ -77,15 +81,50 @@ class Array:
         __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
 
 
-class ndarray(Array):
+class NumPySubclass(np.ndarray):  # type: ignore[type-arg, unused-ignore]
+    """The base of a user's subclass of `ndarray`, which needs memory and so is NumPy's own kind of array."""
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        return super().view(*map(numpy_type, args), **{name: numpy_type(x) for name, x in kwargs.items()})
+
+
+def numpy_type(kind: Any) -> Any:
+    return np.ndarray if kind is ndarray else kind
+
+
+class _ArrayType(type):
+    """To `isinstance` and to a class statement, `ndarray` stands for NumPy's type as well."""
+
+    def __new__(mcs, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:
+        if members.get("__module__", "").partition(".")[0] == "lazyarr":
+            return super().__new__(mcs, name, bases, members)
+        return type(name, tuple(NumPySubclass if base is ndarray else base for base in bases), members, **options)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return issubclass(type(value), cls)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return type.__subclasscheck__(cls, other) or (cls is ndarray and issubclass(other, np.ndarray))
+
+
+class ndarray(Array, metaclass=_ArrayType):
     """NumPy's array, computed when it is needed. `get` returns it as a real `numpy.ndarray`."""
 
     __slots__ = ()
     __module__ = "lazyarr"
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated, arg-type, unused-ignore]
 
 
 class Scalar(Array):
     """A lazy, immutable NumPy scalar, such as the result of a full reduction. `_host` is set once it is known."""
+
+    __slots__ = ()
+    # Between NumPy's arrays and its scalars, so that the latter leave their operators to ours.
+    __array_priority__ = -1.0
+
+
+class Recorded:
+    """Marks the scalars that began as nodes. NumPy hands its ufuncs on them to us, which takes it a microsecond."""
 
     __slots__ = ()
 
@@ -105,23 +144,27 @@ class ComplexScalar(Scalar):
 numbers.Integral.register(IntegerScalar)
 numbers.Real.register(RealScalar)
 numbers.Complex.register(ComplexScalar)
-SCALAR_TYPES = {"b": Scalar, "i": IntegerScalar, "u": IntegerScalar, "f": RealScalar, "c": ComplexScalar}
+_BY_KIND = {"b": Scalar, "i": IntegerScalar, "u": IntegerScalar, "f": RealScalar, "c": ComplexScalar}
+SCALAR_TYPES = {kind: type(base.__name__, (Recorded, base), {"__slots__": ()}) for kind, base in _BY_KIND.items()}
+KNOWN_TYPES = {np.dtype(code).type: _BY_KIND[np.dtype(code).kind] for code in "?bhilqpBHILQPefdgFDG"}
 
 
 def direct(host: NDArray[Any], owner: Any = None) -> ndarray:
     array = new(ndarray)
     array._host = host
     array._owner = owner
+    array._cell = None
     return array
 
 
 def known_scalar(value: Any) -> Any:
     """A NumPy scalar as a `Scalar`, so that the type of a result does not depend on the size of its input."""
-    if unaware or not isinstance(value, np.generic) or value.dtype.kind not in SCALAR_TYPES:
+    kind = KNOWN_TYPES.get(type(value))
+    if kind is None or unaware:
         return value
-    result = new(SCALAR_TYPES[value.dtype.kind])
+    result = new(kind)
     result._host = value
-    result._owner = None
+    result._owner = result._cell = None
     return result
 
 
@@ -161,7 +204,14 @@ def view_of(array: Array, layout: Layout, cell: Cell | None = None) -> ndarray:
 
 
 def direct_view(array: Array, host: NDArray[Any]) -> ndarray:
-    return direct(host, array if array._owner is None else array._owner)
+    """A view of a direct array. If that is open, it must have the same dtype."""
+    other = new(ndarray)
+    other._host = host
+    other._owner = array if array._owner is None else array._owner
+    other._cell = cell = array._cell
+    if cell is not None:
+        cell.admit(other)
+    return other
 
 
 def is_borrowed(array: Array) -> bool:
@@ -186,6 +236,8 @@ def located(array: Array) -> tuple[Node, Layout]:
         return array._cell.node, array._layout or dense(array._shape)
     if is_borrowed(array):
         return borrowing.borrow(host)
+    if type(array._cell) is Open and host.size >= max(current().eager_size, 1):
+        return array._cell.node, layout_of(array)
     if host.size == 1 and host.dtype.isnative:
         return scalar(host), Layout(host.shape, (0,) * host.ndim)
     return borrowing.snapshot(host)
@@ -193,8 +245,14 @@ def located(array: Array) -> tuple[Node, Layout]:
 
 def arranged(node: Node, layout: Layout, shape: Shape, order: list[int]) -> Node:
     """An argument for a node of `shape` that has its axes in `order`."""
-    if node.size == 1:
-        return node
-    if layout.size == 1:
-        return view(node, Layout((), (), layout.offset))
-    return view(node, layout.broadcast_to(shape).transposed(order))
+    return through(node, walk_over(node.size, layout, shape, order))
+
+
+def walk_over(size: int, layout: Layout, shape: Shape, order: list[int]) -> Layout | None:
+    """How such an argument visits a node of `size` values. None if it is the node itself."""
+    walk = Layout((), (), layout.offset) if layout.size == 1 else layout.broadcast_to(shape).transposed(order)
+    return None if size == 1 or walk.covers(size) else walk
+
+
+def through(node: Node, walk: Layout | None) -> Node:
+    return node if walk is None else Node(VIEW, walk, (node,), walk.shape, math.prod(walk.shape), node.dtype)

@@ -18,7 +18,8 @@ from lazyarr.ir.kernel import span
 from lazyarr.runtime.memory import Buffer, address_of, allocate
 
 # The nodes that pending arrays read borrowed memory through, by address, size in bytes, and dtype.
-readers: weakref.WeakValueDictionary[tuple[int, int, np.dtype[Any]], Node] = weakref.WeakValueDictionary()
+# Every small write asks whether there are any, which takes a `WeakValueDictionary` longer than the write.
+readers: dict[tuple[int, int, np.dtype[Any]], weakref.ref[Node]] = {}
 
 
 def layout_of(host: NDArray[Any], offset: int = 0) -> Layout | None:
@@ -53,11 +54,12 @@ def borrow(host: NDArray[Any]) -> tuple[Node, Layout]:
 
 def node_for(flat: NDArray[Any]) -> Node:
     address = address_of(flat)
-    node = readers.get((address, flat.nbytes, flat.dtype))
+    key = (address, flat.nbytes, flat.dtype)
+    node = weak() if (weak := readers.get(key)) else None
     if node is None:
         node = stored(Buffer(flat, address, borrowed=True), flat.shape, flat.dtype)
         node.attr = "mapped" if is_mapped(flat) else None
-        readers[address, flat.nbytes, flat.dtype] = node
+        readers[key] = weakref.ref(node, lambda dead, live=readers: live.get(key) is dead and live.pop(key, None))  # type: ignore[misc]
     return node
 
 
@@ -73,7 +75,7 @@ def protect(host: NDArray[Any]) -> None:
     if not readers:
         return
     with lock:
-        for key, node in list(readers.items()):
-            if np.may_share_memory(host, node.buffer.memory):
+        for key, weak in readers.copy().items():
+            if (node := weak()) and np.may_share_memory(host, node.buffer.memory):
                 node.settle(snapshot(node.buffer.memory)[0].buffer)
-                del readers[key]
+                readers.pop(key, None)

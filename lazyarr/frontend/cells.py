@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import ref
 
+import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.engine.evaluation import lock
 from lazyarr.engine.settings import current
 from lazyarr.frontend import borrowing
+from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import MAP, Node
+from lazyarr.runtime.memory import address_of
 
 
 class Cell:
-    __slots__ = ("__weakref__", "device", "link", "node", "streak")
+    __slots__ = ("__weakref__", "device", "guests", "link", "node", "streak")
 
     link: Any  # of the kinds of cell below
+    guests: list[ref[Any]]  # of an open cell
     writeable = True
 
     def __init__(self, node: Node) -> None:
@@ -94,3 +100,65 @@ class Pinned(Cell):
     @property
     def node(self) -> Node:  # type: ignore[override]
         return borrowing.node_for(self.link)
+
+
+class Open(Cell):
+    """What an evaluated cell that owns its storage becomes in a loop of small operations.
+
+    Its `guests` are direct arrays on that storage, and its node is put aside in `link`. Nothing can come to depend
+    on the node without asking for it, and asking makes the guests lazy again.
+    """
+
+    __slots__ = ()
+
+    @staticmethod
+    def take(cell: Cell) -> None:
+        cell.link, cell.guests, cell.streak = cell.node, [], 0
+        del cell.node
+        cell.__class__ = Open
+
+    def admit(self, guest: Any) -> None:
+        guests = self.guests
+        guests.append(ref(guest))
+        self.streak += 1
+        if self.streak > _GUESTS_BETWEEN_SWEEPS:
+            guests[:] = [weak for weak in guests if weak() is not None]
+            self.streak = -len(guests)
+
+    def close(self) -> None:
+        with lock:
+            if type(self) is not Open:
+                return
+            node, guests = self.link, [guest for weak in self.guests if (guest := weak()) is not None]
+            self.__class__ = Cell  # type: ignore[assignment]
+            self.node, self.link, self.guests, self.streak = node, None, [], 0
+            for guest in guests:
+                host = guest._host
+                if not host.size:
+                    guest._host, guest._cell = np.empty_like(host), None
+                    continue
+                if not hasattr(guest, "_shape"):  # It has never been lazy.
+                    offset = (address_of(host) - address_of(node.buffer.memory)) // host.itemsize
+                    strides = tuple([stride // host.itemsize for stride in host.strides])
+                    guest._layout, guest._shape = Layout(host.shape, strides, offset), host.shape
+                guest._host = None
+
+    @property
+    def node(self) -> Node:
+        self.close()
+        return self.node
+
+    @node.setter
+    def node(self, new: Node) -> None:
+        self.close()
+        self.node = new
+
+
+# Most guests are slices that die at once. Sweeping this rarely costs each of them 20 ns.
+_GUESTS_BETWEEN_SWEEPS = 256
+
+
+def close(array: Any) -> None:
+    """Make an array lazy again, if it is direct only because its cell is open."""
+    if array._host is not None and type(array._cell) is Open:
+        array._cell.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend.array import Array, is_pending, known_scalar
-from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
+from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy
 from lazyarr.frontend.hosting import for_user
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import errors_raise, has_kernels
@@ -43,45 +44,72 @@ def _survey(values: Any, selects: bool, depth: int = 0) -> tuple[bool, bool, boo
 
 
 def routine(
-    original: Any, *, grows: bool = False, reduces: bool = False, selects: bool = False, computes: bool = True
+    original: Any,
+    *,
+    grows: bool | Callable[..., bool] = False,
+    reduces: bool = False,
+    selects: bool = False,
+    computes: bool = True,
 ) -> Callable[[Function], Function]:
     """Register the lazy version of a NumPy function. It is called only on our arrays and NumPy's, with kernel dtypes.
 
-    Small arguments go to NumPy at once, unless the function `grows` and so has to decide that itself.
+    Small arguments go to NumPy at once, unless the function `grows` and so has to decide that itself. To spare
+    it that, `grows` may be a quick test of `eager_size` and the arguments, false if the result is small.
     One that `reduces` gives a lazy scalar at every size. One that `computes` obeys `errstate`.
     One that `selects` may get a `Selection` that is not compacted yet.
     """
 
     def register(lazy_version: Function) -> Function:
-        @functools.wraps(original, ("__name__", "__doc__"), ())
         @placed
-        def function(*args: Any, **kwargs: Any) -> Any:
+        def choose(*args: Any, **kwargs: Any) -> Any:
             foreign, unfit, large = _survey((*args, *kwargs.values()) if kwargs else args, selects)
             if foreign or unfit or (computes and large and errors_raise()):
                 value: Any = NotImplemented
+            elif large or grows:
+                value = lazy_version(*args, **kwargs) if _binds(lazy_version, len(args), *kwargs) else NotImplemented
             else:
-                value = lazy_version(*args, **kwargs) if large or grows else EAGER
+                value = EAGER
             if value is EAGER or value is NotImplemented:
                 value = (through_numpy if value is EAGER else fall_back)(original, args, kwargs)
                 return known_scalar(value) if reduces and not foreign else value
             return for_user(value)
 
-        function.__module__, function.__qualname__ = "lazyarr", function.__name__
-        FUNCTIONS[original] = function
+        def function(*args: Any, **kwargs: Any) -> Any:
+            limit = current().eager_size
+            if not grows or (grows is not True and args and not grows(limit, *args, **kwargs)):
+                value = at_once(original, args, kwargs, limit)
+                if value is not SLOW:
+                    return known_scalar(value) if reduces else value
+            return choose(*args, **kwargs)
+
+        FUNCTIONS[original] = named_after(original, function)
         return function
 
     return register
 
 
+@functools.lru_cache(1024)
+def _binds(function: Function, count: int, *names: str) -> bool:
+    """Whether it takes such arguments. If not, NumPy may, and otherwise has the better error."""
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
+
+
+def named_after(original: Any, function: Function) -> Function:
+    """So that `help`, `inspect` and `pickle` take it for the function of that name in lazyarr."""
+    functools.update_wrapper(function, original, ("__name__", "__doc__"), ())
+    home = getattr(original, "__module__", None) or "numpy"
+    function.__module__, function.__qualname__ = home.replace("numpy", "lazyarr", 1), function.__name__
+    return function
+
+
+@functools.cache
 def falling_back(original: Function) -> Function:
     """The version of a function that has no kernel."""
-
-    @functools.wraps(original, ("__name__", "__doc__"), ())
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return fall_back(original, args, kwargs)
-
-    function.__module__, function.__qualname__ = "lazyarr", function.__name__
-    return function
+    return named_after(original, lambda *args, **kwargs: fall_back(original, args, kwargs))
 
 
 def call_function(original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

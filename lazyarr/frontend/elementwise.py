@@ -10,16 +10,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend import hosting, selection
-from lazyarr.frontend.array import Array, Scalar, is_pending, known_scalar, layout_of, lazy, ndarray, result
+from lazyarr.frontend import drift, hosting, selection
+from lazyarr.frontend.array import (
+    KNOWN_TYPES,
+    Array,
+    Scalar,
+    is_pending,
+    known_scalar,
+    laid_out,
+    layout_of,
+    lazy,
+    ndarray,
+    result,
+    through,
+    walk_over,
+)
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
-from lazyarr.frontend.order import memory_order, named_order, packed
+from lazyarr.frontend.order import common_order, memory_order, named_order, packed
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import (
     BOOL,
     WEAK,
     align,
     apply,
+    as_array,
     cast,
     common_shape,
     constant,
@@ -32,11 +46,12 @@ from lazyarr.frontend.recording import (
 from lazyarr.frontend.selection import Selection
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assign, phantom
-from lazyarr.graph.layout import Shape
+from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import MAP, Node
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType
 
+_POWER = np.power
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 _NAMED_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
@@ -71,23 +86,34 @@ def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: A
 
 
 def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
-    """A call without keywords. Its common case, whole lazy arrays of one shape and Python numbers, comes first."""
+    """A call without keywords. Its common case, lazy arrays and numbers, comes first."""
     kinds: list[Any] = []
     args: list[Any] = []
-    shape, size, now = None, 0, current()
+    shape, size, alike, now = None, 0, True, current()
     for x in inputs:
         kind: Any = type(x)
-        if kind is ndarray and x._host is None and x._layout is None and (shape is None or x._shape == shape):
+        if kind is ndarray and x._host is None:
+            alike = alike and x._layout is None and (shape is None or x._shape == shape)
             shape, cell = x._shape, x._cell
             if cell.device != now.device:
                 return call_with(ufunc, inputs)
             x = cell.node
             kind, size = x.dtype, x.size
+        elif kind in KNOWN_TYPES and kind is not np.longdouble and kind is not np.clongdouble:
+            kind = x.dtype
+            x = constant(x, kind)
         elif kind not in WEAK:
             return call_with(ufunc, inputs)
         kinds.append(kind)
         args.append(x)
-    if not shape or not size or size < now.eager_size or ufunc is np.power or errors_raise():
+    layout = None
+    if not alike:
+        sources = [(layout_of(x), node.size) if type(x) is ndarray else None for x, node in zip(inputs, args)]
+        shape, size, layout, walks = _arrangement(*sources)
+        if shape and all(type(x) is not Node or not x.args for x in args) and drift.is_passing(shape):
+            return call_with(ufunc, inputs)
+        args = list(map(through, args, walks))
+    if not shape or not size or size < now.eager_size or ufunc is _POWER or errors_raise():
         return call_with(ufunc, inputs)
     loop = resolve(ufunc, *kinds)
     if loop is None or len(loop.names) > 1:
@@ -98,7 +124,22 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
             args[number] = (cast if type(x) is Node else constant)(x, loop.inputs[number])
     except OverflowError:
         return call_with(ufunc, inputs)
-    return lazy(Node(MAP, loop.names[0], tuple(args), shape, size, loop.outputs[0]), shape)
+    node = Node(MAP, loop.names[0], tuple(args), shape, size, loop.outputs[0])
+    return lazy(node, shape) if layout is None else laid_out(node, layout)
+
+
+@functools.lru_cache(4096)
+def _arrangement(*sources: tuple[Layout, int] | None) -> tuple[Shape, int, Layout | None, list[Layout | None]]:
+    """For operands with these layouts over nodes of these sizes: the shape and size of the map's node, the layout
+    of the result unless it has C order, and the walk over each operand. The shape is () in unusual cases."""
+    arrays = [x for x in sources if x]
+    shape = common_shape([layout.shape for layout, _ in arrays])
+    if not shape or 0 in shape or all(size == 1 or layout.size == 1 for layout, size in arrays):
+        return (), 0, None, [None] * len(sources)
+    order = common_order(len(shape), [layout.broadcast_to(shape) for layout, _ in arrays])
+    walks = [x and walk_over(x[1], x[0], shape, order) for x in sources]
+    layout = None if order == sorted(order) else packed(shape, order)
+    return tuple([shape[axis] for axis in order]), math.prod(shape), layout, walks
 
 
 @placed
@@ -128,6 +169,11 @@ def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | 
         streak = hosting.small_streak(arrays)
         if not streak:
             return _at_once(run, inputs, options)
+    elif _is_passing(ufunc, arrays, shape):
+        hosting.small_streak(arrays)
+        value = _at_once(run, inputs, options)
+        hosting.small_streak([as_array(value)])  # It is opened, so that the next operation comes here too.
+        return value
     if size == 0 or not any(isinstance(x, Array) or np.ndim(x) for x in (*inputs, *outs)):
         return _at_once(run, inputs, options)
     results = None if errors_raise() else _record(ufunc, operands, outs, masks, shape, options)
@@ -144,6 +190,11 @@ def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | 
 
 
 _OPTIONS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
+
+
+def _is_passing(ufunc: np.ufunc, arrays: Sequence[Array], shape: Shape) -> bool:
+    exact = ufunc in drift.EXACT and all(x.dtype.kind != "c" for x in arrays)
+    return exact and not any(map(is_pending, arrays)) and drift.is_passing(shape)
 
 
 def _at_once(run: Callable[..., Any], inputs: Sequence[Any], options: dict[str, Any]) -> Any:

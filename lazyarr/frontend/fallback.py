@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazyarr.engine import profiling
+from lazyarr.engine.settings import current
 from lazyarr.frontend import borrowing, hosting
-from lazyarr.frontend.array import Array, Scalar, direct, direct_view, view_of
-from lazyarr.frontend.cells import ReadOnly
+from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, view_of
+from lazyarr.frontend.cells import ReadOnly, close
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.tracking import is_tracked, substitute
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.tape import tapes
+from lazyarr.ir.kernel import span
 from lazyarr.runtime.memory import address_of
 
-# These write into their first argument. So do those that are given one of these keywords with this value.
+# These write into their first argument. Any other write is found when NumPy refuses it.
 _WRITERS = frozenset(
     {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle"}
     | {f"ndarray.{name}" for name in ("__setitem__", "byteswap", "fill", "partition", "setfield", "sort")}
 )
-_WRITING_KEYWORDS = {"nan_to_num": ("copy", False)}
 _READ_ONLY_VIEWS = frozenset({"broadcast_to", "diag", "diagonal", "sliding_window_view"})
 _MAX_NESTING = 64  # NumPy's limit on dimensions
+# A longer list that begins with a plain value is not searched. NumPy converts any array that hides in it.
+_MAX_SEARCHED = 64
+
+_HOST = np.ndarray
+_ATOMS = frozenset(
+    {int, float, complex, bool, str, slice, range, type, type(None), type(...), *np.sctypeDict.values()}
+    | {type(np.dtype(code)) for code in np.typecodes["All"]}
+) - {np.void}
+
+SLOW = object()
 
 
 def is_foreign(value: object) -> bool:
@@ -53,7 +65,66 @@ def fall_back(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping
 
 
 def through_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    return _run(function, *args, **kwargs)
+    value = at_once(function, args, kwargs, sys.maxsize) if current().eager_size else SLOW
+    return _run(function, *args, **kwargs) if value is SLOW else value
+
+
+def is_searched(value: Any) -> bool:
+    """Whether it is a sequence in which our arrays are looked for."""
+    return type(value) in (list, tuple) and (len(value) <= _MAX_SEARCHED or type(value[0]) not in _ATOMS)
+
+
+def unwrapped(values: Iterable[Any], limit: int, depth: int = 0) -> list[Any] | None:
+    """The values as NumPy's, if they are plain data and direct arrays of fewer than `limit` elements."""
+    hosts = []
+    for x in values:
+        kind = type(x)
+        if kind is ndarray:
+            x = x._host
+            if x is None or x.size >= limit:
+                return None
+        elif kind in _ATOMS:
+            pass
+        elif kind is tuple or kind is list:
+            if is_searched(x):
+                if depth > 2 or (items := unwrapped(x, limit, depth + 1)) is None:
+                    return None
+                x = kind(items)
+        elif isinstance(x, Scalar) and x._host is not None:
+            x = x._host
+        elif kind is not _HOST or x.size >= limit:
+            return None
+        hosts.append(x)
+    return hosts
+
+
+def at_once(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], limit: int) -> Any:
+    """The short way for arguments that `unwrapped` accepts, which need no computing and no protecting. Else `SLOW`."""
+    hosts = unwrapped(args, limit)
+    if hosts is None or borrowing.readers or not limit:
+        return SLOW
+    if not kwargs:
+        value = function(*hosts)
+    elif "device" in kwargs or (named := unwrapped(kwargs.values(), limit)) is None:
+        return SLOW
+    else:
+        value = function(*hosts, **dict(zip(kwargs, named)))
+    if type(value) is _HOST:
+        if value.base is None and sys.getrefcount(value) <= _UNSHARED:
+            return hosting.take_over(value)
+    elif type(value) in _ATOMS:
+        return value
+    call = _Call(function, args, kwargs)
+    call.hosts = {id(x): x._host for x in call.arrays}
+    return call.wrap(value)
+
+
+def _references_to_a_local() -> int:
+    value = object()
+    return sys.getrefcount(value)
+
+
+_UNSHARED = _references_to_a_local()
 
 
 @placed
@@ -68,8 +139,10 @@ def _name(function: Callable[..., Any]) -> str:
 
 
 def _root(host: NDArray[Any]) -> object:
-    while isinstance(host.base, np.ndarray):
-        host = host.base
+    """The array that it is a view of, through anything that stands between them, as after `as_strided`."""
+    link: Any = host
+    while (link := getattr(link, "base", None)) is not None:
+        host = link if isinstance(link, np.ndarray) else host
     return host
 
 
@@ -90,11 +163,11 @@ class _Call:
             self.arrays.append(value)
             return True
         if type(value) in (list, tuple):
-            # A long list of plain numbers is not walked. NumPy converts any array that hides in it.
-            if depth < _MAX_NESTING and not (len(value) > 64 and isinstance(value[0], int | float | str)):
-                if [item for item in value if self.collect(item, depth + 1)]:
-                    self.holders.add(id(value))
-                    return True
+            if depth > _MAX_NESTING:
+                raise ValueError(f"sequences are nested more than {_MAX_NESTING} deep, or contain themselves")
+            if is_searched(value) and [item for item in value if self.collect(item, depth + 1)]:
+                self.holders.add(id(value))
+                return True
         elif is_foreign(value):
             self.foreign = True
         elif isinstance(value, np.ndarray):
@@ -110,9 +183,7 @@ class _Call:
         """The arguments that the function writes into."""
         out = self.kwargs.get("out")
         targets = list(out) if type(out) is tuple else [out]
-        keyword, value = _WRITING_KEYWORDS.get(self.name, ("", None))
-        writes = self.name in _WRITERS or getattr(self.function, "__qualname__", "") in _WRITERS
-        if writes or self.kwargs.get(keyword, ...) is value:
+        if self.name in _WRITERS or getattr(self.function, "__qualname__", "") in _WRITERS:
             targets.append(self.args[0] if self.args else next(iter(self.kwargs.values()), None))
         elif isinstance(self.function, np.ufunc):
             targets += self.args[self.function.nin :]
@@ -131,7 +202,7 @@ class _Call:
             # It writes into an argument after all, as when `out` is given by position.
             if "read-only" not in str(error) and "not acceptable" not in str(error):
                 raise
-            result = self.attempt(self.arrays)
+            result = self.attempt([*self.arrays, *self.outsiders])
         return self.wrap(result)
 
     def attempt(self, targets: Sequence[Any]) -> Any:
@@ -154,18 +225,19 @@ class _Call:
     def wrap(self, value: Any) -> Any:
         if type(value) is np.ndarray:
             return self.wrap_array(value)
-        if isinstance(value, tuple | list) and any(type(x) in (np.ndarray, tuple, list) for x in value[:64]):
+        if isinstance(value, tuple | list) and any(type(x) in (_HOST, tuple, list) for x in value[:_MAX_SEARCHED]):
             items = [self.wrap(x) for x in value]
             return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
         return value
 
     def wrap_array(self, host: NDArray[Any]) -> Any:
         root = _root(host)
-        for array in self.arrays:
-            given = self.hosts[id(array)]
+        sources = [(x, given) for x in self.arrays if type(given := self.hosts[id(x)]) is _HOST]
+        for array, given in sources:
             if host is given:
                 return array
-            if isinstance(given, np.ndarray) and _root(given) is root:
+        for array, given in sources:
+            if _root(given) is root:
                 return self.view(array, given, host)
         if self.foreign or any(_root(x) is root for x in self.outsiders):
             return host
@@ -173,16 +245,21 @@ class _Call:
 
     def view(self, array: Array, given: NDArray[Any], host: NDArray[Any]) -> Any:
         """`host` is a view of `given`, the memory of `array`."""
-        if array._host is not None:
+        if array._host is not None and array._cell is None:
             return direct_view(array, host)
+        close(array)
         if host.size == 0:
             return direct(np.empty_like(host))
         cell, node = array._cell, array._cell.home().node
         distance, itemsize = address_of(host) - address_of(given), node.dtype.itemsize
         if host.dtype == given.dtype and not any(x % itemsize for x in (distance, *host.strides)):
-            start = array._layout.offset if array._layout else 0
-            layout = Layout(host.shape, tuple(s // itemsize for s in host.strides), start + distance // itemsize)
-            return view_of(array, layout, ReadOnly(cell) if self.name in _READ_ONLY_VIEWS else cell)
+            start = layout_of(array).offset + distance // itemsize
+            layout = Layout(host.shape, tuple(s // itemsize for s in host.strides), start)
+            low, high = span(start, layout.strides, layout.shape)
+            if low < 0 or high >= node.size:
+                raise ValueError("these strides reach outside the array's memory")
+            writeable = self.kwargs.get("writeable", self.name not in _READ_ONLY_VIEWS)
+            return view_of(array, layout, cell if writeable else ReadOnly(cell))
         memory = hosting.pin(array)
         interface = host.__array_interface__ | {"data": (address_of(memory) + distance, not memory.flags.writeable)}
         moved = np.asarray(_Window(interface, memory)).view(host.dtype)

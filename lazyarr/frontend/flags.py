@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from lazyarr.frontend.array import Array, layout_of
-from lazyarr.frontend.cells import ReadOnly
+from lazyarr.frontend.cells import ReadOnly, close
 
 _LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable", "A": "aligned"}
 _LETTERS |= {"X": "writebackifcopy", "CONTIGUOUS": "c_contiguous", "FORTRAN": "f_contiguous"}
+_ABBREVIATIONS = _LETTERS | {"B": "behaved", "CA": "carray", "FA": "farray"}
+_BITS = {"c_contiguous": 1, "f_contiguous": 2, "owndata": 4, "aligned": 256, "writeable": 1024}
 
 
 class Flags:
@@ -36,6 +38,10 @@ class Flags:
     owndata = property(lambda self: self._array._owner is None)
     aligned = property(lambda self: self._array._host is None or self._array._host.flags.aligned)
     writebackifcopy = property(lambda self: False)
+    behaved = property(lambda self: self.aligned and self.writeable)
+    carray = property(lambda self: self.behaved and self.c_contiguous)
+    farray = property(lambda self: self.behaved and self.fnc)
+    num = property(lambda self: sum(bit * getattr(self, name) for name, bit in _BITS.items()))
 
     @property
     def writeable(self) -> bool:
@@ -45,6 +51,7 @@ class Flags:
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
         array = self._array
+        close(array)
         if array._host is not None:
             array._host.flags.writeable = allowed
         elif bool(allowed) != self.writeable:
@@ -52,12 +59,15 @@ class Flags:
 
     def __getitem__(self, name: str) -> Any:
         try:
-            return getattr(self, _LETTERS.get(name) or name.lower())
+            return getattr(self, _ABBREVIATIONS.get(name) or name.lower())
         except AttributeError:
             raise KeyError("Unknown flag") from None
 
     def __setitem__(self, name: str, value: bool) -> None:
         setattr(self, _LETTERS.get(name) or name.lower(), value)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.num == getattr(other, "num", None))
 
     def __repr__(self) -> str:
         return "".join(f"  {name.upper()} : {getattr(self, name)}\n" for name in dict.fromkeys(_LETTERS.values()))

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.engine.evaluation import lock
 from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting, selection
 from lazyarr.frontend.array import Array, arranged, direct, laid_out, layout_of, lazy, located
+from lazyarr.frontend.cells import close
 from lazyarr.frontend.order import common_order, memory_order, packed
 from lazyarr.frontend.pending import note
 from lazyarr.frontend.recording import (
@@ -108,7 +110,7 @@ class Picks:
     def _locate(
         self, layout: Layout, order: list[int], confine: Callable[[Node, int, int], Node]
     ) -> tuple[Layout, Node]:
-        """For a nest over the result's axes in `order`: the walk over the other axes, and what the indices add to it."""
+        """For a nest over the result's axes in `order`: the walk over the other axes, and what the indices add."""
         narrowed, axes = self.narrow(layout)
         first, count = self.place, len(self.picked)
         own_order = [axis - first for axis in order if first <= axis < first + count]
@@ -159,6 +161,7 @@ class Picks:
         node, source = fitted(value, self.shape)
         self._check(only_known=False)
         array = self.array
+        close(array)
         target = array if array._host is None else converted(direct(array._host), array.dtype)
         order = list(range(len(self.shape)))
 
@@ -167,9 +170,10 @@ class Picks:
 
         walk, offsets = self._locate(layout_of(target), order, clamped)
         cell, new = target._cell, cast(arranged(node, source, self.shape, order), array.dtype)
-        old = cell.node
-        cell.node = Node(SCATTER, Scatter(walk, reducer, False), (old, offsets, new), old.shape, old.size, old.dtype)
-        del old
+        with lock:
+            old, attr = cell.node, Scatter(walk, reducer, False)
+            cell.node = Node(SCATTER, attr, (old, offsets, new), old.shape, old.size, old.dtype)
+            del old
         note(cell)
         if target is not array:
             assign(array, target)

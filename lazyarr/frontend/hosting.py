@@ -14,7 +14,7 @@ from lazyarr.engine.settings import current
 from lazyarr.frontend import array as array_types
 from lazyarr.frontend import borrowing
 from lazyarr.frontend.array import Array, Scalar, direct, is_borrowed, laid_out, layout_of, ndarray
-from lazyarr.frontend.cells import Cell, Pinned
+from lazyarr.frontend.cells import Cell, Open, Pinned, close
 from lazyarr.frontend.order import memory_order, packed
 from lazyarr.frontend.pending import compute
 from lazyarr.frontend.tracking import refuse_export
@@ -29,6 +29,8 @@ from lazyarr.runtime.memory import Buffer, adopt, allocate
 MAX_STREAK = 16
 # Reading a little of a larger array never computes all of it.
 MAX_EVALUATED_FOR_PART = 1 << 32
+# A small operation on an array that is not open takes as long as copying this many elements.
+COPIED_PER_OPERATION = 4096
 
 _probe = Cell(stored(allocate(1), (), np.dtype("?")))
 _ONLY_CELL = getrefcount(_probe.node)
@@ -135,6 +137,8 @@ def _owned_copy(host: Any) -> Any:
 
 def frozen(array: Array) -> NDArray[Any]:
     """A read-only snapshot, which copies only a direct array of our own."""
+    if array.size >= current().eager_size:
+        close(array)
     host = read(array)
     if type(host) is not np.ndarray:
         host = np.array(host)
@@ -150,6 +154,37 @@ def owns_storage(array: Array) -> bool:
     return cell.node.buffer is not None and getrefcount(cell.node) <= _ONLY_CELL and not cell.node.buffer.is_shared()
 
 
+def _copy_storage(cell: Cell) -> None:
+    old = cell.node
+    copy, _ = borrowing.snapshot(old.buffer.array((old.size,), old.dtype))
+    cell.node = stored(copy.buffer, old.shape, old.dtype)
+
+
+def try_open(array: Array) -> bool:
+    """Call for a small operation on a lazy array. Returns whether that has become direct.
+
+    If others share its storage, it gets a copy once the small operations on it have cost as much as that.
+    """
+    cell = array._cell
+    if type(cell) is not Open:
+        if type(cell) is not Cell or cell.node.buffer is None or cell.device != "cpu" or tapes:
+            return False
+        cell.streak += 1
+    if type(array) is not ndarray or not current().eager_size:
+        return False
+    with lock:
+        if type(cell) is Cell and cell.node.buffer is not None:
+            if not owns_storage(array):
+                if cell.node.buffer.borrowed or cell.streak < MAX_STREAK + cell.node.size // COPIED_PER_OPERATION:
+                    return False
+                _copy_storage(cell)
+            Open.take(cell)
+        if type(cell) is Open and array._host is None:
+            array._host = _strided(cell.link.buffer, cell.link.dtype, layout_of(array))
+            cell.admit(array)
+    return array._host is not None
+
+
 def writable(arrays: Sequence[Array]) -> list[NDArray[Any]]:
     """The memory of each array, to be written at once and not kept. Nothing that is pending sees the writes."""
     if tapes:
@@ -158,9 +193,7 @@ def writable(arrays: Sequence[Array]) -> list[NDArray[Any]]:
         evaluate_all(arrays)
         for array in arrays:
             if array._host is None and type(cell := array._cell.home()) is not Pinned and not owns_storage(array):
-                old = cell.node
-                copy, _ = borrowing.snapshot(old.buffer.array((old.size,), old.dtype))
-                cell.node = stored(copy.buffer, old.shape, old.dtype)
+                _copy_storage(cell)
         hosts = [_in_storage(x) if x._host is None else x._host for x in arrays]
     for array, host in zip(arrays, hosts):
         borrowing.protect(host)
@@ -171,6 +204,7 @@ def writable(arrays: Sequence[Array]) -> list[NDArray[Any]]:
 
 def pin(array: Array) -> NDArray[Any]:
     """The memory of an array, for good: from now on its writes run at once."""
+    close(array)
     (host,) = writable([array])
     if array._host is None and type(cell := array._cell.home()) is not Pinned:
         node = cell.node
@@ -184,7 +218,7 @@ def small_streak(arrays: Sequence[Array]) -> int:
     """For an operation with a small result: 0 if NumPy should run it now, or else the streak of its result."""
     streak = 0
     for array in arrays:
-        if array._host is None and (cell := array._cell.home()).node.buffer is None:
+        if array._host is None and not try_open(array) and (cell := array._cell.home()).node.buffer is None:
             cell.streak += 1
             streak = max(streak, cell.streak)
     if streak <= MAX_STREAK:
@@ -211,7 +245,7 @@ def copy_in(host: NDArray[Any]) -> ndarray:
 
 def take_over(host: NDArray[Any]) -> ndarray:
     """An array on memory that nobody else will use."""
-    if not is_kernel_sized(host.size, host.dtype):
+    if host.size < current().eager_size or not is_kernel_sized(host.size, host.dtype):
         return direct(host)
     order = memory_order(host.shape, host.strides)
     inside = host.transpose(order)

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend import borrowing, hosting, selection
-from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, result, view_of
-from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
+from lazyarr.frontend import hosting, selection
+from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, new, result, view_of
+from lazyarr.frontend.borrowing import readers
+from lazyarr.frontend.cells import close
+from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy
 from lazyarr.frontend.gathering import Picks, nonzero
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, as_array, common_shape, elementwise, has_kernels
@@ -22,28 +24,30 @@ from lazyarr.graph.layout import Layout
 from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED
 
-_PLAIN = frozenset({int, slice, type(None), type(...), np.int64, np.int32, str})
-
-
-def _is_plain(key: Any) -> bool:
-    return type(key) in _PLAIN or (type(key) is tuple and _PLAIN.issuperset(map(type, key)))
+_BASIC = frozenset({int, slice, type(None), type(...)})
+_PLAIN = _BASIC | {np.int64, np.int32, str}
+_NUMBERS = frozenset({int, float, np.float64, np.int64})
+_OBJECT = np.dtype(object)
+_HOST = np.ndarray  # Looking it up in a module that has a `__getattr__` takes a third as long as reading an element.
 
 
 def key_items(key: Any) -> list[Any]:
     """The parts of a key: None, Ellipsis, slices, integers and arrays. Anything else is for NumPy to judge."""
     items = []
     for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, np.integer) or (isinstance(item, Scalar) and item.dtype.kind in "iu"):
+        if type(item) in (slice, int):
+            pass
+        elif isinstance(item, np.integer) or (isinstance(item, Scalar) and item.dtype.kind in "iu"):
             item = operator.index(item)
         elif isinstance(item, list | tuple | range | np.ndarray) and not is_foreign(item):
-            item = as_array(item)
-            item = direct(item._host.astype(np.intp)) if item.size == 0 and item.dtype.kind == "f" else item
+            host = np.asarray(item)
+            item = direct(host.astype(np.intp) if not host.size and not isinstance(item, np.ndarray) else host)
         items.append(item)
     return items
 
 
 def _is_basic(items: list[Any]) -> bool:
-    return all(type(x) in (int, slice) or x is None or x is ... for x in items)
+    return _BASIC.issuperset(map(type, items))
 
 
 def basic_view(layout: Layout, items: list[Any]) -> tuple[Layout, list[int]]:
@@ -88,15 +92,63 @@ def _view(array: Array, items: list[Any]) -> ndarray:
 
 
 def _is_element(array: Array, items: list[Any]) -> bool:
-    return len(items) == array.ndim and all(type(x) is int for x in items)
+    return len(items) == array.ndim and {int}.issuperset(map(type, items))
 
 
 def get_item(array: Array, key: Any) -> Any:
+    """Loops over elements and rows spend their time here, so the common cases are spelled out."""
     host = array._host
-    if host is not None and _is_plain(key):
-        value = host[key]
-        return direct_view(array, value) if type(value) is np.ndarray else value
-    return _get(array, key)
+    if host is None:
+        return _sliced(array, key)
+    kind = type(key)
+    if kind is tuple:
+        for item in key:
+            if type(item) not in _PLAIN:
+                return _get_directly(array, key)
+    elif kind not in _PLAIN:
+        return _get_directly(array, key)
+    value = host[key]
+    if type(value) is not _HOST or value.base is None:  # An element of an object array may be an array.
+        return value
+    view = new(ndarray)  # as `direct_view` makes it
+    view._host = value
+    view._owner = array if array._owner is None else array._owner
+    view._cell = cell = array._cell
+    if cell is not None:
+        cell.admit(view)
+    return view
+
+
+def _get_directly(array: Array, key: Any) -> Any:
+    value = at_once(operator.getitem, (array, key), {}, current().eager_size)
+    return _get(array, key) if value is SLOW else value
+
+
+def _sliced(array: Array, key: Any) -> Any:
+    """Index a lazy array. Stencils take many views by slices and integers alone, which need little checking."""
+    items = key if type(key) is tuple else (key,)
+    whole, steps, offset = layout_of(array)
+    if len(items) > len(whole):
+        return _get(array, key)
+    shape, strides = [], []
+    for item, extent, stride in zip(items, whole, steps):
+        if type(item) is slice:
+            start, stop, step = item.indices(extent)
+            length = stop - start if step == 1 else len(range(start, stop, step))
+            if length <= 0:
+                return _get(array, key)
+            shape.append(length)
+            strides.append(stride * step if length > 1 else stride)
+            offset += start * stride
+        elif type(item) is int and -extent <= item < extent:
+            offset += item % extent * stride
+        else:
+            return _get(array, key)
+    layout = Layout((*shape, *whole[len(items) :]), (*strides, *steps[len(items) :]), offset)
+    size = math.prod(layout.shape)
+    if size < current().eager_size and hosting.try_open(array):
+        return get_item(array, key)
+    return view_of(array, layout) if size and layout.shape else _get(array, key)
 
 
 @placed
@@ -110,7 +162,7 @@ def _get(array: Array, key: Any) -> Any:
     if _is_small(array, items):
         return through_numpy(operator.getitem, (array, key), {})
     if has_kernels(array.dtype) and array.dtype.isnative:
-        if _is_whole_mask(array, items):
+        if _is_leading_mask(array, items):
             return selection.select(array, items[0])
         if picks := picks_of(array, items):
             return picks.gather()
@@ -122,8 +174,6 @@ def _get(array: Array, key: Any) -> Any:
 def _is_small(array: Array, items: list[Any]) -> bool:
     """Whether so little is indexed, and nothing is pending, that NumPy should do it now."""
     indices = [x for x in items if isinstance(x, Array)]
-    if any(type(x) is Selection for x in indices):
-        return False
     covered = sum(x.ndim if x.dtype == BOOL else 1 for x in indices) + sum(type(x) is int for x in items)
     picked = math.prod(common_shape([(x.size,) if x.dtype == BOOL else x.shape for x in indices]) or ())
     rest = math.prod(sorted(array.shape)[covered:])
@@ -135,8 +185,8 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Array) and item.dtype == BOOL and item.ndim > 0
 
 
-def _is_whole_mask(array: Array, items: list[Any]) -> bool:
-    return len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape
+def _is_leading_mask(array: Array, items: list[Any]) -> bool:
+    return len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape[: items[0].ndim]
 
 
 def picks_of(array: Array, items: list[Any]) -> Picks | None:
@@ -168,27 +218,46 @@ def picks_of(array: Array, items: list[Any]) -> Picks | None:
 
 def set_item(array: Array, key: Any, value: Any) -> None:
     host = array._host
-    if host is not None and _is_plain(key):
-        if isinstance(value, Array):
-            value = value._host if value._host is not None else hosting.read(value)
-        if borrowing.readers and isinstance(part := host[key], np.ndarray | np.generic):
-            borrowing.protect(part if isinstance(part, np.ndarray) else host)
-        host[key] = value
-    else:
+    if host is None or readers:
+        return _set(array, key, value)
+    kind = type(key)
+    if kind is tuple:
+        for item in key:
+            if type(item) not in _PLAIN:
+                return _set_directly(array, key, value)
+    elif kind not in _PLAIN:
+        return _set_directly(array, key, value)
+    if type(value) not in _NUMBERS and isinstance(value, Array):
+        if value._host is None or host.dtype is _OBJECT:
+            return _set(array, key, value)
+        value = value._host
+    host[key] = value
+    return None
+
+
+def _set_directly(array: Array, key: Any, value: Any) -> None:
+    if at_once(operator.setitem, (array, key, value), {}, current().eager_size) is SLOW:
         _set(array, key, value)
 
 
 @placed
 def _set(array: Array, key: Any, value: Any) -> None:
     items = key_items(key)
-    if _is_basic(items):
-        if _is_element(array, items) and not isinstance(value, Array) and np.ndim(value):
-            phantom((), array.dtype)[()] = value
+    if _is_basic(items) and has_kernels(array.dtype):
+        if not _is_element(array, items):
+            assign(get_item(array, tuple(items)), value)
+            return
+        if type(value) not in _NUMBERS and np.ndim(value):
+            phantom((1,), array.dtype)[0] = phantom(value.shape, value.dtype) if isinstance(value, Array) else value
         assign(_view(array, items), value)
         return
     check_writeable(array)
+    if array.dtype is _OBJECT and type(value) is ndarray and _is_element(array, items):
+        array._host[key] = value  # the array itself, not its values
+        return
     if array.dtype in COMPUTED and not is_foreign(value):
         if not _is_small(array, items):
+            close(array)
             if _assign_masked(array, items, value):
                 return
             picks = None if writes_at_once(array) and array._host is None else picks_of(array, items)
@@ -205,12 +274,12 @@ def _set(array: Array, key: Any, value: Any) -> None:
 
 def _assign_masked(array: Array, items: list[Any], value: Any) -> bool:
     """Record an assignment through a leading mask as a `where`, if the values need no spreading out."""
-    mask = items[0]
-    if len(items) > 1 or not _is_mask(mask) or mask.shape != array.shape[: mask.ndim]:
+    if not _is_leading_mask(array, items):
         return False
+    mask = items[0]
     if type(value) is Selection:
-        whole = selection.uncompacted([value], mask) if mask.ndim == array.ndim else None
-        if whole is None:
+        whole = selection.uncompacted([value], mask, 1 + array.ndim - mask.ndim)
+        if whole is None or whole[0].shape != array.shape:
             return False
         value = assignable(whole[0], array.dtype)
     else:

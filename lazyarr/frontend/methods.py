@@ -1,7 +1,8 @@
-"""The methods and attributes of arrays and scalars, and NumPy's protocols."""
+"""The methods and attributes of arrays and scalars."""
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -9,29 +10,40 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting, indexing, operators, results
-from lazyarr.frontend.array import Array, Scalar, direct_view, layout_of, ndarray, result, view_of
-from lazyarr.frontend.cells import Part, ReadOnly
-from lazyarr.frontend.dispatch import FUNCTIONS, call_function
+from lazyarr.frontend.array import (
+    Array,
+    Scalar,
+    direct,
+    direct_view,
+    is_borrowed,
+    known_scalar,
+    layout_of,
+    ndarray,
+    numpy_type,
+    result,
+    view_of,
+)
+from lazyarr.frontend.cells import Part, ReadOnly, close
+from lazyarr.frontend.dispatch import call_function
 from lazyarr.frontend.elementwise import call
-from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
+from lazyarr.frontend.fallback import SLOW, at_once, fall_back, through_numpy
 from lazyarr.frontend.flags import Flags
+from lazyarr.frontend.flat import FlatIterator
 from lazyarr.frontend.hosting import read
 from lazyarr.frontend.placement import device_of, placed
 from lazyarr.frontend.recording import apply
 from lazyarr.frontend.tracking import readable
-from lazyarr.frontend.ufuncs import wrapped
-from lazyarr.frontend.writing import assign
+from lazyarr.frontend.writing import assign, phantom
 from lazyarr.graph.tape import tapes
 
 Class = TypeVar("Class", bound=type)
 
 # Methods that are the function of the same name, with the array first.
-_AS_FUNCTIONS = (
-    "all any argmax argmin cumprod cumsum dot max mean min nonzero prod ravel round searchsorted squeeze std sum "
-    "swapaxes take var argpartition argsort diagonal repeat trace"
-)
-_THROUGH_NUMPY = "byteswap choose compress getfield partition put setfield sort view"
+_REDUCTIONS = "all any argmax argmin dot max mean min prod std sum trace var"
+_OTHERS = "argpartition argsort cumprod cumsum diagonal nonzero ravel repeat round searchsorted squeeze swapaxes take"
+_THROUGH_NUMPY = "byteswap choose compress getfield partition put setfield sort"
 # Methods and special methods that only look at the values, and return no array.
 _READERS = (
     "item tolist tobytes tofile dump dumps __bool__ __int__ __float__ __complex__ __index__ __repr__ __str__ __format__"
@@ -50,7 +62,7 @@ def extends(target: type) -> Callable[[Class], Class]:
 
     def extend(members: Class) -> Class:
         for name, member in vars(members).items():
-            if callable(member) or isinstance(member, property):
+            if callable(member) or isinstance(member, property | staticmethod):
                 setattr(target, name, member)
         return members
 
@@ -91,10 +103,7 @@ class _Common(Array):
 
     @property
     def mT(self) -> Any:
-        return self.swapaxes(-1, -2)
-
-    def to_device(self, device: str, /, *, stream: None = None) -> Array:
-        return results.moved(self, device)
+        return call_function(np.matrix_transpose, (self,), {})
 
     def eval(self) -> Array:
         """Compute the array now and keep it on its device. Returns the array."""
@@ -108,9 +117,13 @@ class _Common(Array):
     def astype(
         self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> Any:
+        if isinstance(self, Scalar) and self._host is not None:
+            return known_scalar(self._host.astype(dtype, order, casting))
         return call_function(np.ndarray.astype, (self, dtype, order, casting, subok, copy), {})
 
     def copy(self, order: str = "C") -> Any:
+        if type(self._host) is np.ndarray and self._host.size < current().eager_size:
+            return direct(self._host.copy(order))
         return self if isinstance(self, Scalar) else call_function(np.copy, (self, order), {})
 
     def __copy__(self) -> Any:
@@ -122,7 +135,8 @@ class _Common(Array):
     def reshape(self, *shape: Any, **options: Any) -> Any:
         if type(self._host) is np.ndarray and not options:
             host = self._host.reshape(*shape)
-            return direct_view(self, host) if np.may_share_memory(host, self._host) else hosting.take_over(host)
+            shared = not host.size or np.may_share_memory(host, self._host)
+            return direct_view(self, host) if shared else hosting.take_over(host)
         return call_function(np.reshape, (self, _shape_argument(shape)), options)
 
     def transpose(self, *axes: Any) -> Any:
@@ -141,34 +155,14 @@ class _Common(Array):
 
     conj = conjugate
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if copy and dtype in (None, self.dtype):
-            return np.asarray(self.get())
-        return np.array(hosting.frozen(self), dtype, copy=copy)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(is_foreign(x) and not isinstance(x, np.ndarray) for x in (*inputs, *options.get("out", ()))):
-            return NotImplemented
-        return getattr(wrapped(ufunc), method)(*inputs, **options)
-
-    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not all(issubclass(kind, Array | np.ndarray) for kind in types):
-            return NotImplemented
-        # Called again by the fallback, for an array in a container that it does not open.
-        if function not in FUNCTIONS and hasattr(function, "_implementation") and not _has_array(args, kwargs):
-            return function._implementation(*args, **kwargs)
-        return call_function(function, args, kwargs)
-
-
-def _has_array(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return bool(results.arrays_in([args, kwargs]))
-
 
 def _part(name: str) -> property:
     @placed
     def get(self: Array) -> Any:
+        close(self)
         if self._host is not None:
-            return through_numpy(operator.attrgetter(name), (self,), {})
+            value = through_numpy(operator.attrgetter(name), (self,), {})
+            return known_scalar(value) if isinstance(self, Scalar) else value
         if isinstance(self, Scalar):
             return result(apply(name, self.dtype.type(0).real.dtype, self._cell.node), layout_of(self))
         if self.dtype.kind == "c":
@@ -181,27 +175,76 @@ def _part(name: str) -> property:
     return property(get, lambda self, value: assign(get(self), value))
 
 
+def _become(array: Array, other: Array) -> None:
+    """Give an array the elements of another in place of its own."""
+    close(other)
+    array._host, array._cell = other._host, other._cell
+    if other._host is None:
+        array._layout, array._shape = other._layout, other._shape
+    if is_borrowed(other):
+        array._owner = other._owner
+
+
+def _set_shape(array: Array, shape: Any) -> None:
+    shape = phantom(array.shape).reshape(shape).shape
+    try:
+        _become(array, array.reshape(shape, copy=False))
+    except ValueError:
+        raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` instead.") from None
+
+
+def _iterate(array: Array) -> Iterator[Any]:
+    """NumPy iterates over the elements for as long as they stay where they are."""
+    index = 0
+    while index < len(array):
+        if (host := array._host) is None or host.ndim > 1:
+            yield array[index]
+            index += 1
+            continue
+        for value in host[index:]:
+            if array._host is not host:
+                break
+            yield value
+            index += 1
+
+
 @extends(ndarray)
 class _Array(ndarray):
     real, imag = _part("real"), _part("imag")
+    shape = property(vars(Array)["shape"].fget, _set_shape)
+    dtype = property(vars(Array)["dtype"].fget, lambda self, dtype: _become(self, self.view(dtype)))
+    flat = property(FlatIterator, lambda self, value: FlatIterator(self).__setitem__(..., value))
+    flags = property(Flags)
     __getitem__, __setitem__ = indexing.get_item, indexing.set_item
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not ndarray:  # A user's subclass names its base.
+            return np.ndarray.__new__(cls, *args, **kwargs)  # type: ignore[type-var]
+        memory = [hosting.pin(x) if isinstance(x, ndarray) and isinstance(x, Array) else x for x in args[2:3]]
+        if isinstance(kwargs.get("buffer"), Array):
+            kwargs["buffer"] = hosting.pin(kwargs["buffer"])
+        host = np.ndarray(*args[:2], *memory, *args[3:], **kwargs)  # type: ignore[call-overload, unused-ignore]
+        return hosting.take_over(host) if host.base is None else direct(host, host.base)
+
     def __len__(self) -> int:
-        if shape := self.shape:
+        if shape := self._shape if self._host is None else self._host.shape:
             return shape[0]
         raise TypeError("len() of unsized object")
 
     def __iter__(self) -> Iterator[Any]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
-        hosting.evaluate_all([self], whole=False)
-        return map(self.__getitem__, range(len(self)))
+        if self._cell is None and self.ndim == 1:
+            return iter(self._host)
+        if self.ndim == 1 or len(self) > hosting.MAX_STREAK:  # `x, y = pair` computes nothing.
+            hosting.evaluate_all([self], whole=False)
+        return _iterate(self)
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return results.unpickle, (read(self),)
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements")
 
     def fill(self, value: Any) -> None:
         if np.ndim(value) or self._host is not None:
@@ -209,13 +252,31 @@ class _Array(ndarray):
         else:
             assign(self, value)
 
-    @property
-    def flat(self) -> Any:
-        return hosting.pin(self).flat
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = tuple(map(numpy_type, args)), {name: numpy_type(x) for name, x in kwargs.items()}
+        kinds = {x for x in (*args, *kwargs.values()) if isinstance(x, type) and issubclass(x, np.ndarray)}
+        if kinds - {np.ndarray}:
+            return hosting.pin(self).view(*args, **kwargs)
+        if np.empty(0, self.dtype).view(*args, **kwargs).dtype == self.dtype:
+            return self[...]
+        return fall_back(np.ndarray.view, (self, *args), kwargs)
 
-    @property
-    def flags(self) -> Any:
-        return Flags(self)
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        resized = self.get()
+        resized = resized if resized.flags.owndata else resized.copy("K")
+        resized.resize(*shape, refcheck=False)
+        if resized.size == self.size:
+            _become(self, self.reshape(resized.shape, order="A"))
+        elif self._owner is not None:
+            raise ValueError("cannot resize this array: it does not own its data")
+        else:
+            close(self)
+            _become(self, hosting.take_over(resized))
+
+    def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
+        np.empty(1).setflags(align=align, uic=uic)  # for NumPy's errors
+        if write is not None:
+            self.flags.writeable = write
 
 
 @extends(Scalar)
@@ -223,10 +284,9 @@ class _Scalar(Scalar):
     real, imag = _part("real"), _part("imag")
 
     def __getitem__(self, key: Any) -> Any:
-        return self if type(key) is tuple and not key else self.reshape(())[key]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return read(self).__reduce__()  # type: ignore[no-any-return]
+        if type(key) is tuple and not key:
+            return self
+        return (self.reshape(()) if self._host is None else hosting.take_over(np.array(self._host)))[key]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.dtype.type, name):
@@ -235,8 +295,16 @@ class _Scalar(Scalar):
 
 
 def _install() -> None:
-    def as_function(function: Any) -> Any:
-        return lambda self, *args, **kwargs: call_function(function, (self, *args), kwargs)
+    def as_function(name: str, reduces: bool) -> Any:
+        function, numpy_method = getattr(np, name), getattr(np.ndarray, name)
+
+        def method(*args: Any, **kwargs: Any) -> Any:
+            value = at_once(numpy_method, args, kwargs, current().eager_size) if type(args[0]) is ndarray else SLOW
+            if value is SLOW:
+                return call_function(function, args, kwargs)
+            return known_scalar(value) if reduces else value
+
+        return functools.update_wrapper(method, numpy_method, ("__name__", "__doc__"), ())
 
     def falling_back(method: Any) -> Any:
         return lambda self, *args, **kwargs: fall_back(method, (self, *args), kwargs)
@@ -250,8 +318,8 @@ def _install() -> None:
         return lambda self, *args: function(read(self), *args)
 
     operators.install()
-    for name in _AS_FUNCTIONS.split():
-        setattr(Array, name, as_function(getattr(np, name)))
+    for name in f"{_REDUCTIONS} {_OTHERS}".split():
+        setattr(Array, name, as_function(name, name in _REDUCTIONS.split()))
     for name in _THROUGH_NUMPY.split():
         setattr(ndarray, name, falling_back(getattr(np.ndarray, name)))
     for name in _READERS.split():

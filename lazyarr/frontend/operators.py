@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend import borrowing
 from lazyarr.frontend.array import Array, Scalar, direct, known_scalar, ndarray, new
+from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.dispatch import call_function
 from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import fall_back, is_foreign
-from lazyarr.frontend.hosting import read
+from lazyarr.frontend.hosting import read, take_over
+from lazyarr.frontend.recording import broadcast_size
 from lazyarr.frontend.writing import assign
 
 Method = Callable[..., Any]
 
 _NUMBERS = frozenset({int, float, complex, bool, np.float64, np.float32, np.int64, np.complex128, np.bool_})
-_PLAIN, _POWER = _NUMBERS | {ndarray}, np.power
+_PLAIN, _POWER, _HOST = _NUMBERS | {ndarray}, np.power, np.ndarray
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -70,6 +71,19 @@ def _like_elided(ufunc: np.ufunc, reflected: bool, host: Any, other: Any, result
     return result.astype(host.dtype) if elided and host.flags.owndata and host.nbytes >= _ELIDED_BYTES else result
 
 
+def _on_scalar(run: Method, reflected: bool, otherwise: Method) -> Method:
+    """Arithmetic on the results of small reductions is the inner loop of many a solver."""
+
+    def method(self: Scalar, other: Any) -> Any:
+        a = self._host
+        b = other if type(other) in _NUMBERS else other._host if isinstance(other, Scalar) else None
+        if a is None or b is None:
+            return otherwise(self, other)
+        return known_scalar(run(b, a) if reflected else run(a, b))
+
+    return method
+
+
 def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
     def general(self: Array, other: Any) -> Any:
         kind = type(other)
@@ -88,19 +102,20 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
     def method(self: Array, other: Any) -> Any:
         a = self._host
         if a is not None:
+            limit = current().eager_size
             if type(other) in _NUMBERS:
-                b, size = other, a.size
+                b, small = other, a.size < limit
             elif isinstance(other, Array) and (b := other._host) is not None:
-                size = a.size if a.shape == b.shape else a.size * b.size
+                small = a.size * b.size < limit or (a.size < limit and broadcast_size(a, b) < limit)
             else:
                 return general(self, other)
-            if size < current().eager_size:
+            if small:
                 value = run(b, a) if reflected else run(a, b)
-                if type(value) is not np.ndarray:
+                if type(value) is not _HOST:
                     return known_scalar(value) if isinstance(self, Scalar) or isinstance(other, Scalar) else value
                 array = new(ndarray)
                 array._host = value
-                array._owner = None
+                array._owner = array._cell = None
                 return array
             if not a.dtype.isnative and getrefcount(self) <= _TEMPORARY:
                 return _like_elided(ufunc, reflected, a, other, general(self, other))
@@ -114,10 +129,15 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
 def _in_place(run: Method, ufunc: np.ufunc) -> Method:
     def method(self: ndarray, other: Any) -> Any:
         a = self._host
-        if a is not None and a.size < current().eager_size and not borrowing.readers:
+        if a is not None and a.size < current().eager_size and not readers:
             b = other._host if isinstance(other, Array) else other if type(other) in _NUMBERS else None
             if b is not None:
                 run(a, b)
+                return self
+        elif type(self) is ndarray and a is None and type(other) in _PLAIN and self.size >= current().eager_size:
+            value = call(ufunc, (self, other)) if self.ndim and self.size else None
+            if value is not None and value.shape == self.shape and value.dtype == self.dtype:
+                assign(self, value, spent=True)
                 return self
         return call_with(ufunc, (self, other), out=(self,))
 
@@ -127,7 +147,7 @@ def _in_place(run: Method, ufunc: np.ufunc) -> Method:
 def _unary(run: Method, ufunc: np.ufunc) -> Method:
     def method(self: Array) -> Any:
         a = self._host
-        if type(a) is np.ndarray and a.ndim and a.size < current().eager_size:
+        if type(a) is _HOST and a.ndim and a.size < current().eager_size:
             return direct(run(a))
         return call(ufunc, (self,))
 
@@ -135,7 +155,13 @@ def _unary(run: Method, ufunc: np.ufunc) -> Method:
 
 
 def _matmul(a: Any, b: Any) -> Any:
-    return NotImplemented if _defers_to(b) else call_function(np.matmul, (a, b), {})
+    if type(a) is type(b) is ndarray and (x := a._host) is not None and (y := b._host) is not None:
+        if x.ndim < 3 and y.ndim < 3 and x.dtype.kind == "f" and current().eager_size:
+            value = x @ y
+            return take_over(value) if type(value) is _HOST else known_scalar(value)
+    elif not isinstance(b, Array) and _defers_to(b):
+        return NotImplemented
+    return call_function(np.matmul, (a, b), {})
 
 
 def _matmul_in_place(self: ndarray, other: Any) -> ndarray:
@@ -147,13 +173,17 @@ def _matmul_in_place(self: ndarray, other: Any) -> ndarray:
 
 
 def install() -> None:
+    def binary(name: str, run: Method, ufunc: np.ufunc, reflected: bool = False) -> None:
+        method = _binary(run, ufunc, reflected)
+        setattr(Array, name, method)
+        setattr(Scalar, name, _on_scalar(run, reflected, method))
+
     for name, ufunc in _ARITHMETIC.items():
-        run = getattr(operator, f"__{name}__")
-        setattr(Array, f"__{name}__", _binary(run, ufunc, reflected=False))
-        setattr(Array, f"__r{name}__", _binary(run, ufunc, reflected=True))
+        binary(f"__{name}__", getattr(operator, f"__{name}__"), ufunc)
+        binary(f"__r{name}__", getattr(operator, f"__{name}__"), ufunc, reflected=True)
         setattr(ndarray, f"__i{name}__", _in_place(getattr(operator, f"__i{name}__"), ufunc))
     for name, ufunc in _COMPARISONS.items():
-        setattr(Array, f"__{name}__", _binary(getattr(operator, name), ufunc, reflected=False))
+        binary(f"__{name}__", getattr(operator, name), ufunc)
     for name, ufunc in _UNARY.items():
         setattr(Array, f"__{name}__", _unary(getattr(operator, name), ufunc))
     others = {

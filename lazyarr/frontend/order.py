@@ -39,6 +39,20 @@ def common_order(ndim: int, layouts: Sequence[Layout]) -> list[int]:
     return order
 
 
+def joined_order(ndim: int, layouts: Sequence[Layout]) -> list[int]:
+    """The order of a concatenation. NumPy sorts these axes from the other end, and broadcast ones have a vote."""
+    order: list[int] = []
+    for axis in range(ndim):
+        place = len(order)
+        for position, other in reversed(list(enumerate(order))):
+            voters = [x.strides for x in layouts if x.shape[axis] != 1 and x.shape[other] != 1]
+            if not all(abs(strides[axis]) > abs(strides[other]) for strides in voters):
+                break
+            place = position if voters else place
+        order.insert(place, axis)
+    return order
+
+
 def named_order(name: str | None, layout: Layout) -> list[int] | None:
     """The order that "C", "F", "A" or "K" means for an array like `layout`. None for any other name."""
     axes = list(range(len(layout.shape)))

@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def device_of(array: Array) -> str:
     if deferred := getattr(array, "_deferred", None):
         return device_of(deferred[0])
-    return array._cell.home().device if array._host is None or hasattr(array, "_cell") else "cpu"
+    return "cpu" if array._cell is None else array._cell.home().device
 
 
 def _devices(values: Iterable[Any], depth: int = 0) -> Iterator[str]:

@@ -10,7 +10,18 @@ from numpy._core.umath import _extobj_contextvar  # type: ignore[import-not-foun
 
 from lazyarr.engine.profiling import user_line
 from lazyarr.frontend import borrowing
-from lazyarr.frontend.array import Array, arranged, direct, is_borrowed, laid_out, layout_of, located
+from lazyarr.frontend.array import (
+    Array,
+    arranged,
+    direct,
+    is_borrowed,
+    known_scalar,
+    laid_out,
+    layout_of,
+    located,
+    ndarray,
+    result,
+)
 from lazyarr.frontend.cells import Pinned
 from lazyarr.frontend.hosting import read
 from lazyarr.frontend.order import common_order, packed
@@ -22,6 +33,7 @@ from lazyarr.ops.elements import COMPUTED, DType
 WEAK = frozenset({int, float, complex})
 BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
 
+_COMPLEX = (complex, np.complex64)
 _MAX_SCALARS = 4096
 _scalars: dict[tuple[Any, ...], Node] = {}
 _quiet_state: object = None
@@ -41,7 +53,7 @@ def errors_raise() -> bool:
 
 def constant(number: Any, dtype: DType) -> Node:
     """Equal numbers give the same node, so that equal expressions are found."""
-    key = (number if number and type(number) is not complex else repr(number), type(number), dtype)
+    key = (number if number and not isinstance(number, _COMPLEX) else repr(number), type(number), dtype)
     node = _scalars.get(key)
     if node is None:
         if len(_scalars) > _MAX_SCALARS:
@@ -81,6 +93,14 @@ def common_shape(shapes: Sequence[Shape]) -> Shape | None:
                 return None
             common = tuple([b if a == 1 else a for a, b in pairs])
     return common
+
+
+def broadcast_size(*values: Any) -> int:
+    """That of NumPy's arrays and numbers broadcast together. 0 if they do not fit, which is for NumPy to report."""
+    try:
+        return np.broadcast(*values).size
+    except ValueError:
+        return 0
 
 
 def cast(node: Node, dtype: DType) -> Node:
@@ -132,6 +152,15 @@ def mapped(
 
 def elementwise(name: str, dtype: DType, operands: Sequence[Any], dtypes: Sequence[DType]) -> Array:
     return mapped(lambda *nodes: apply(name, dtype, *nodes), operands, dtypes)
+
+
+def scalar_if_0d(value: Any) -> Any:
+    """As a ufunc would return it."""
+    if type(value) is not ndarray or value.ndim:
+        return value
+    if value._host is not None:
+        return known_scalar(value._host[()])
+    return result(spread(arranged(*located(value), (), []), ()), Layout((), ()))
 
 
 def detached(array: Array) -> Array:

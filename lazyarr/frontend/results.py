@@ -7,12 +7,11 @@ from sys import getrefcount
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.engine.explanation import Explanation
 from lazyarr.engine.settings import check_device, fixed_to
 from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, Scalar, is_pending, laid_out, layout_of, located, ndarray, result
+from lazyarr.frontend.array import Array, Scalar, is_pending, laid_out, located, result
 from lazyarr.frontend.borrowing import snapshot
 from lazyarr.frontend.cells import Cell
 from lazyarr.frontend.placement import device_of, placed
@@ -71,8 +70,11 @@ _ALONE = _holders(_probe)
 
 
 def _is_only_view(array: Array) -> bool:
-    """Whether nobody can see the rest of the array that this is a view of. That array has the cell too."""
-    plain = type(array._cell) is Cell and isinstance(array._owner, Array) and 0 not in layout_of(array).strides
+    """Whether nobody can see the rest of the array that this is a view of. That array has the cell too.
+
+    It must be contiguous, or else moving it to storage of its own would change its strides.
+    """
+    plain = type(array._cell) is Cell and isinstance(array._owner, Array) and array.flags.forc
     return plain and _holders(array) == (_ALONE[0], _ALONE[1] + 1)
 
 
@@ -101,8 +103,3 @@ def _evaluated(array: Array) -> tuple[Node, Layout]:
     if array._host is None and array._layout is None and type(array._cell) is Cell:
         return located(array)
     return snapshot(np.asarray(hosting.read(array)))
-
-
-def unpickle(values: NDArray[Any]) -> ndarray:
-    """Pickles name this function, so it stays here for good."""
-    return hosting.copy_in(values)

@@ -16,7 +16,7 @@ from lazyarr.frontend.array import Array, laid_out, lazy, located, ndarray, new
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, INT64, WEAK, align, apply, cast, constant, spread
 from lazyarr.frontend.reducing import Nest, scanned
-from lazyarr.graph.layout import Layout
+from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import SCATTER, Node, Scatter, stored
 from lazyarr.ir.kernel import SCANNED
 from lazyarr.ops.elements import DType
@@ -24,7 +24,7 @@ from lazyarr.runtime.memory import allocate
 
 
 class Selection(ndarray):
-    """`_deferred` is (values, mask). The first look at any other state compacts it into a plain `ndarray`."""
+    """`_deferred` is (values, mask over their leading axes). A look at any other state makes it a plain `ndarray`."""
 
     __slots__ = ()
 
@@ -34,12 +34,14 @@ class Selection(ndarray):
 
     @property
     def ndim(self) -> int:
-        return 1
+        values, mask = self._deferred
+        return 1 + values.ndim - mask.ndim  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("_cell", "_layout", "_shape"):
             raise AttributeError(f"'ndarray' object has no attribute {name!r}")
-        compacted = compact(*self._deferred)
+        values, mask = self._deferred
+        compacted = compact(values, mask) if values.ndim == mask.ndim else _compact_rows(values, mask)
         self._cell, self._layout, self._shape = compacted._cell, compacted._layout, compacted._shape
         self.__class__, self._deferred = ndarray, None  # type: ignore[assignment]
         return getattr(self, name)
@@ -60,11 +62,15 @@ def same_mask(a: Array, b: Array) -> bool:
     return a._host is None and b._host is None and located(a) == located(b)
 
 
-def uncompacted(values: Sequence[Any], mask: Array) -> list[Any] | None:
-    """The operands over all elements, if each is a single value or a selection by `mask`."""
-    if all(
-        same_mask(x._deferred[1], mask) if type(x) is Selection else type(x) in WEAK or np.ndim(x) == 0 for x in values
-    ):
+def uncompacted(values: Sequence[Any], mask: Array, ndim: int) -> list[Any] | None:
+    """The operands over all elements, if each is a selection of `ndim` axes by `mask`, or lacks the first of them."""
+
+    def fits(x: Any) -> bool:
+        if type(x) is Selection:
+            return x.ndim == ndim and same_mask(x._deferred[1], mask)
+        return type(x) in WEAK or np.ndim(x) < ndim
+
+    if all(map(fits, values)):
         return [x._deferred[0] if type(x) is Selection else x for x in values]
     return None
 
@@ -73,11 +79,13 @@ def map_selected(function: Callable[..., Any], inputs: Sequence[Any], options: d
     """Apply an elementwise function without compacting, or return NotImplemented."""
     first = next(x for x in inputs if type(x) is Selection)
     mask = first._deferred[1]
-    whole, out = uncompacted(inputs, mask), options.get("out", (first,))
+    whole, out = uncompacted(inputs, mask, first.ndim), options.get("out", (first,))
     if whole is None or can_fail or options.keys() - {"out"} or len(out) > 1 or out[0] is not first:
         return NotImplemented
     values = function(*whole)
-    if not isinstance(values, Array) or values._host is not None or (options and values.dtype != first.dtype):
+    if not isinstance(values, Array) or values._host is not None:
+        return NotImplemented
+    if options and (values.dtype, values.shape) != (first.dtype, first._deferred[0].shape):
         return NotImplemented
     if not options:
         return select(values, mask)
@@ -90,12 +98,21 @@ def count(mask: Array) -> int:
     return int(hosting.read(nest.result(nest.counted(*nest.nodes([mask], [BOOL])))))
 
 
+def _empty(shape: Shape, dtype: DType) -> Array:
+    return lazy(stored(allocate(0), (0,), dtype), shape)  # type: ignore[no-any-return]
+
+
+def _compact_rows(values: Array, mask: Array) -> Array:
+    rows = values[mask.nonzero()]
+    return _frozen(rows) if rows.size else _empty(rows.shape, rows.dtype)
+
+
 @placed
-def compact(values: Array, mask: Array, length: int | None = None) -> Array:
+def compact(values: Array, mask: Array) -> Array:
     """Each chosen element goes to the place that a running count of the mask gives it."""
-    length, size = count(mask) if length is None else length, mask.size
+    length, size = count(mask), mask.size
     if length == 0:
-        return lazy(stored(allocate(0), (0,), values.dtype), (0,))  # type: ignore[no-any-return]
+        return _empty((0,), values.dtype)
     (node, chosen), _ = align([values, mask], [values.dtype, BOOL], mask.shape, list(range(mask.ndim)))
     ranks = scanned("add", spread(cast(chosen, INT64), (size,)), (size,), SCANNED)
     # A borrowed mask may have changed since it was counted.

@@ -3,42 +3,72 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend.array import direct, ndarray
+from lazyarr.frontend.array import Array, direct, known_scalar, ndarray
 from lazyarr.frontend.dispatch import FUNCTIONS, Function
 from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import fall_back
+from lazyarr.frontend.recording import broadcast_size
 
 # For a method's name, its lazy version: a function of the NumPy ufunc that returns a routine, or None.
 METHODS: dict[str, Function] = {}
 
 
-class ufunc:
+_NUMBERS, _HOST = frozenset({int, float, complex, np.float64, np.int64}), np.ndarray
+
+
+def call_directly(original: np.ufunc, inputs: Sequence[Any]) -> Any:
+    """A call without keywords, with one result, on operands that are probably small."""
+    limit = current().eager_size
+    hosts, bound, scalars = [], 1, False
+    for x in inputs:
+        kind = type(x)
+        if kind not in _NUMBERS:
+            if kind is not _HOST and (not isinstance(x, Array) or (x := x._host) is None):
+                return call(original, inputs)
+            bound *= x.size
+            scalars = scalars or (kind is not ndarray and kind is not _HOST)
+        hosts.append(x)
+    if bound >= limit and (not limit or broadcast_size(*hosts) >= limit):
+        return call(original, inputs)
+    value = original(*hosts)
+    return direct(value) if type(value) is _HOST else known_scalar(value) if scalars else value
+
+
+class _UfuncType(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return type(value) in (cls, np.ufunc)
+
+
+class ufunc(metaclass=_UfuncType):
     __module__ = "lazyarr"
 
     def __init__(self, original: np.ufunc) -> None:
         self._original = original
-        self._unary = original.nin == original.nout == 1
+        self._plain_arity = original.nin if original.nout == 1 and not original.signature else -1
         self.__name__, self.__doc__ = original.__name__, original.__doc__
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         original = self._original
+        if not options and len(args) == self._plain_arity:
+            x = args[0]
+            if len(args) == 1:
+                if type(x) in _NUMBERS:
+                    return original(x)
+                if type(x) is ndarray and (host := x._host) is not None and host.size < current().eager_size:
+                    value = original(host)
+                    return direct(value) if type(value) is _HOST else value
+            if type(x) is ndarray and x._host is None:
+                return call(original, args)
+            return call_directly(original, args)
         if original.signature:
             function = FUNCTIONS.get(original)
             return function(*args, **options) if function else fall_back(original, args, options)
-        if not options and len(args) == original.nin:
-            if self._unary:
-                x = args[0]
-                if type(x) is float or type(x) is np.float64:
-                    return original(x)
-                if type(x) is ndarray and x._host is not None and x._host.size < current().eager_size:
-                    value = original(x._host)
-                    return direct(value) if type(value) is np.ndarray else value
-            return call(original, args)
         inputs, outs = args[: original.nin], args[original.nin :]
         out = options.pop("out", None)
         if len(inputs) < original.nin or len(outs) > original.nout or (outs and out is not None):
@@ -65,8 +95,17 @@ class ufunc:
     def __repr__(self) -> str:
         return repr(self._original)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return wrapped, (self._original,)
+    def __reduce__(self) -> str:
+        return self.__name__  # type: ignore[no-any-return, unused-ignore]
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._original
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._original)
 
 
 @functools.lru_cache(1024)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from lazyarr.engine.evaluation import lock
 from lazyarr.engine.settings import current
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, arranged, direct, layout_of, located
-from lazyarr.frontend.cells import Pinned
+from lazyarr.frontend import drift, hosting
+from lazyarr.frontend.array import Array, direct, is_borrowed, is_pending, layout_of, located, through, walk_over
+from lazyarr.frontend.cells import Pinned, close
+from lazyarr.frontend.delivery import compute_into
 from lazyarr.frontend.order import memory_order
 from lazyarr.frontend.pending import note
 from lazyarr.frontend.placement import placed
@@ -29,6 +32,7 @@ def writes_at_once(target: Array) -> bool:
     return target._host is not None or type(target._cell.home()) is Pinned or _overlaps_itself(layout_of(target))
 
 
+@functools.lru_cache(1024)
 def _overlaps_itself(layout: Layout) -> bool:
     reach = 0
     for stride, n in sorted((abs(stride), n) for n, stride in zip(layout.shape, layout.strides) if n > 1):
@@ -59,29 +63,38 @@ def assignable(value: Any, dtype: DType) -> Array:
 
 
 def fitted(value: Array, shape: Shape) -> tuple[Node, Layout]:
-    """Where the value for each element of `shape` is. Assignment drops leading axes of one element."""
-    extra = max(value.ndim - len(shape), 0)
-    if any(n != 1 for n in value.shape[:extra]) or common_shape([value.shape[extra:], shape]) != shape:
-        shapes = [str(x).replace(" ", "") for x in (value.shape, shape)]
+    """Where the value for each element of `shape` is."""
+    node, layout = located(value)
+    return node, _fitted(layout, shape)
+
+
+def _fitted(layout: Layout, shape: Shape) -> Layout:
+    """Assignment drops leading axes of one element."""
+    own, strides, offset = layout
+    extra = max(len(own) - len(shape), 0)
+    if any(n != 1 for n in own[:extra]) or common_shape([own[extra:], shape]) != shape:
+        shapes = [str(x).replace(" ", "") for x in (own, shape)]
         raise ValueError(f"could not broadcast input array from shape {shapes[0]} into shape {shapes[1]}")
-    node, (own, strides, offset) = located(value)
-    return node, Layout(own[extra:], strides[extra:], offset).broadcast_to(shape)
+    return Layout(own[extra:], strides[extra:], offset).broadcast_to(shape)
 
 
 @placed
 def assign(target: Array, value: Any, spent: bool = False) -> None:
     """`target[...] = value`. Nobody will use a `spent` value again."""
     check_writeable(target)
+    small = target.size < current().eager_size or (not _is_pending(value) and drift.is_passing(target.shape))
+    if not small:
+        close(target)
     if writes_at_once(target):
         _assign_now(target, value, spent)
         return
     lazy_value = isinstance(value, Array) and value._host is None
     if lazy_value and value._cell is target._cell and layout_of(value) == layout_of(target):
         return  # The second half of `a[i] += b`.
-    if target.size < current().eager_size:
+    if small:
         involved = [target, value] if lazy_value else [target]
         streak = hosting.small_streak(involved)
-        if not streak and (hosting.owns_storage(target) or target._cell.home().streak > hosting.MAX_STREAK):
+        if target._host is not None or (not streak and hosting.owns_storage(target)):
             _assign_now(target, value)
             return
     else:
@@ -89,8 +102,15 @@ def assign(target: Array, value: Any, spent: bool = False) -> None:
     record_assignment(target, assignable(value, target.dtype))
 
 
+def _is_pending(value: Any) -> bool:
+    return isinstance(value, Array) and is_pending(value)
+
+
 def _assign_now(target: Array, value: Any, spent: bool = False) -> None:
     if isinstance(value, Array):
+        borrowed = is_borrowed(target) or (target._host is None and type(target._cell) is Pinned)
+        if borrowed and compute_into(hosting.read(target), value, spent):
+            return
         shared = value._host is None and target._host is None and value._cell.home() is target._cell.home()
         # A view of the target's own memory would make that look shared, and have it copied whole.
         value = hosting.read(value).copy() if shared else hosting.read(value)
@@ -98,11 +118,19 @@ def _assign_now(target: Array, value: Any, spent: bool = False) -> None:
 
 
 def record_assignment(target: Array, value: Array) -> None:
-    region, cell = layout_of(target), target._cell
-    node, source = fitted(value, region.shape)
+    close(target)
+    cell, (node, source) = target._cell, located(value)
+    region, walk = _in_memory_order(layout_of(target), source, node.size)
+    new = cast(through(node, walk), target.dtype)
+    with lock:  # Threads may fill different parts of one array.
+        cell.node = update(cell.node, region, new)
+    note(cell)
+
+
+@functools.lru_cache(1024)
+def _in_memory_order(region: Layout, source: Layout, size: int) -> tuple[Layout, Layout | None]:
+    """The region with positive, falling strides, and the matching walk over a node of `size` values."""
     backward = [axis for axis, stride in enumerate(region.strides) if stride < 0]
     order = memory_order(region.shape, region.strides)
-    new = arranged(node, source.flipped(backward), region.shape, order)
-    region = region.flipped(backward).transposed([axis for axis in order if region.shape[axis] != 1])
-    cell.node = update(cell.node, region, cast(new, target.dtype))
-    note(cell)
+    walk = walk_over(size, _fitted(source, region.shape).flipped(backward), region.shape, order)
+    return region.flipped(backward).transposed([axis for axis in order if region.shape[axis] != 1]), walk

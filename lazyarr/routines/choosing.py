@@ -1,4 +1,4 @@
-"""Choosing among values: `where`, `clip`, `nonzero` and `take`."""
+"""Choosing among values: `where`, `clip`, `copyto`, `nonzero` and `take`."""
 
 from __future__ import annotations
 
@@ -9,13 +9,24 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend import gathering, hosting, selection
-from lazyarr.frontend.array import Array
+from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.dispatch import EAGER, routine
 from lazyarr.frontend.elementwise import call, call_with
+from lazyarr.frontend.fallback import unwrapped
 from lazyarr.frontend.indexing import picks_of
-from lazyarr.frontend.recording import BOOL, WEAK, as_array, common_shape, elementwise, operand
+from lazyarr.frontend.recording import (
+    BOOL,
+    WEAK,
+    as_array,
+    broadcast_size,
+    common_shape,
+    elementwise,
+    operand,
+    scalar_if_0d,
+)
 from lazyarr.frontend.reducing import axes_of
 from lazyarr.frontend.selection import Selection
+from lazyarr.frontend.writing import assign
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.reductions import NO_VALUE, delivered
 
@@ -29,18 +40,23 @@ def _is_small(operands: list[Any]) -> bool:
     return math.prod(shape) < current().eager_size and not hosting.small_streak(arrays)
 
 
+def broadcasts_large(limit: int, /, *args: Any, **kwargs: Any) -> bool:
+    hosts = unwrapped((*args, *kwargs.values()), limit)
+    return hosts is None or broadcast_size(*hosts) >= limit
+
+
 def _promoted(operands: list[Any]) -> Any:
     return np.result_type(*(x if type(x) in WEAK else x.dtype for x in operands))
 
 
-@routine(np.where, grows=True, selects=True, computes=False)
+@routine(np.where, grows=broadcasts_large, selects=True, computes=False)
 def where(condition: Any, /, *choices: Any) -> Any:
     if len(choices) != 2:
         return EAGER if choices or not isinstance(condition, Array) else condition.nonzero()
     operands = [condition, *choices]
-    if any(type(x) is Selection for x in operands):
-        if (done := selection.map_selected(where, operands, {}, can_fail=False)) is not NotImplemented:
-            return done
+    selected = any(type(x) is Selection for x in operands)
+    if selected and (done := selection.map_selected(where, operands, {}, can_fail=False)) is not NotImplemented:
+        return done
     operands = [as_array(condition), *map(operand, choices)]
     if _is_small(operands):
         return EAGER
@@ -51,7 +67,7 @@ def where(condition: Any, /, *choices: Any) -> Any:
     return elementwise("where", dtype, operands, [BOOL, dtype, dtype])
 
 
-@routine(np.clip, grows=True)
+@routine(np.clip, grows=broadcasts_large)
 def clip(
     a: Any,
     a_min: Any = NO_VALUE,
@@ -78,7 +94,24 @@ def clip(
     if (dtype := _promoted(operands)) not in COMPUTED:
         return NotImplemented
     clipped = elementwise("clip", dtype, operands, [dtype] * 3)
-    return delivered(clipped if clipped.shape else clipped.sum(dtype=dtype), out)
+    return delivered(scalar_if_0d(clipped), out)
+
+
+@routine(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
+    source, mask = operand(src), as_array(where)
+    if not isinstance(dst, np.ndarray | ndarray) or mask.dtype != BOOL or dst.dtype not in COMPUTED or not dst.size:
+        return EAGER
+    if type(source) in WEAK:
+        np.copyto(value := np.empty((), dst.dtype), source, casting)
+        source = as_array(value)
+    if not np.can_cast(source.dtype, dst.dtype, casting) or source.dtype not in COMPUTED:
+        return EAGER
+    if where is not True:
+        if common_shape([mask.shape, source.shape, dst.shape]) != dst.shape:
+            return EAGER
+        source = elementwise("where", dst.dtype, [mask, source, as_array(dst)], [BOOL, dst.dtype, dst.dtype])
+    return assign(as_array(dst), source)
 
 
 @routine(np.nonzero, computes=False)
@@ -92,7 +125,7 @@ def flatnonzero(a: Any) -> Any:
     return as_array(a).ravel().nonzero()[0]
 
 
-@routine(np.take, grows=True, computes=False)
+@routine(np.take, computes=False)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array, index = as_array(a), as_array(indices)
     if not (array.size and index.size and array.ndim and index.ndim) or mode not in ("raise", "wrap", "clip"):

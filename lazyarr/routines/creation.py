@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from lazyarr.frontend import array as array_types
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, Scalar, direct, laid_out, layout_of, lazy, located, ndarray, result
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.fallback import is_foreign
+from lazyarr.frontend.fallback import is_foreign, unwrapped
 from lazyarr.frontend.order import named_order, packed
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, constant, converted, spread
@@ -22,16 +23,18 @@ from lazyarr.frontend.reducing import positions
 from lazyarr.frontend.results import arrays_in, moved
 from lazyarr.frontend.selection import Selection, select
 from lazyarr.frontend.tracking import is_tracked
-from lazyarr.frontend.writing import assignable, fitted, phantom
+from lazyarr.frontend.writing import assignable, fitted
 from lazyarr.graph.layout import Shape, dense
 from lazyarr.graph.node import Node, view
 from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED, DType
 
+_NO_BYTES = np.dtype([])
+
 
 def shape_of(shape: Any) -> Shape:
     """A shape as a user may give it, or NumPy's error."""
-    return phantom(tuple(shape) if np.iterable(shape) else (operator.index(shape),)).shape  # type: ignore[no-any-return]
+    return np.empty(shape, _NO_BYTES).shape
 
 
 def filled(shape: Shape, value: Any, dtype: DType, order: list[int]) -> ndarray:
@@ -66,12 +69,24 @@ def _like(array: Any, value: Any, dtype: Any, order: Any, shape: Any) -> Any:
     return direct(host)
 
 
+def _has_large_shape(limit: int, shape: Any, /, *args: Any, **kwargs: Any) -> bool:
+    return shape >= limit if type(shape) is int else type(shape) is not tuple or math.prod(shape) >= limit
+
+
+def _is_given_shape(limit: int, /, *args: Any, **kwargs: Any) -> bool:
+    return "shape" in kwargs or len(args) > 4
+
+
+def _has_long_range(limit: int, /, *args: Any, **kwargs: Any) -> bool:
+    return not all(type(x) is int and abs(x) < limit // 2 for x in args) or bool(kwargs.keys() - {"dtype"})
+
+
 def _constant_makers(original: Any, like: Any, value: int) -> None:
-    @routine(original, grows=True, computes=False)
+    @routine(original, grows=_has_large_shape, computes=False)
     def make(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Any:
         return _new(shape, value, dtype, order)
 
-    @routine(like, grows=True, computes=False)
+    @routine(like, grows=_is_given_shape, computes=False)
     def make_like(
         a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
     ) -> Any:
@@ -90,7 +105,7 @@ def _fill_value(value: Any, dtype: Any) -> Any:
     return np.full((), value, dtype)
 
 
-@routine(np.full, grows=True, computes=False)
+@routine(np.full, grows=_has_large_shape, computes=False)
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
@@ -98,7 +113,7 @@ def full(
     return _new(shape, _fill_value(fill_value, dtype), dtype, order)
 
 
-@routine(np.full_like, grows=True, computes=False)
+@routine(np.full_like, grows=_is_given_shape, computes=False)
 def full_like(
     a: Any,
     fill_value: Any,
@@ -120,7 +135,7 @@ def _is_real(value: Any) -> bool:
     return isinstance(value, int | float | np.integer | np.floating)
 
 
-@routine(np.arange, grows=True, computes=False)
+@routine(np.arange, grows=_has_long_range, computes=False)
 def arange(
     start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, like: Any = None
 ) -> Any:
@@ -220,7 +235,7 @@ def _convert(
 ) -> Any:
     """`numpy_version(source, copy)` is what NumPy would do."""
     if isinstance(source, Array):
-        array = moved(source.reshape(()) if isinstance(source, Scalar) else source, current().device)
+        array = moved(source[...] if isinstance(source, Scalar) else source, current().device)
         dtype = array.dtype if dtype is None else np.dtype(dtype)
         if copy or dtype != array.dtype or not _has_order(array, order):
             if copy is False:
@@ -229,9 +244,12 @@ def _convert(
         return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
     if type(source) in (list, tuple):
         if tapes and any(map(is_tracked, arrays_in(source))):
-            source = [array(item) for item in source]
+            source = [asarray(item) for item in source]
         if copy is not False and _is_lazy_stack(source):
             return _convert(FUNCTIONS[np.stack](source).copy(), dtype, order, None, ndmin, numpy_version)
+        if source and type(source[0]) not in (int, float) and (dtype is None or not np.dtype(dtype).hasobject):
+            hosting.evaluate_all([x for x in source if isinstance(x, Array)], whole=False)
+            source = unwrapped(source, sys.maxsize) or source
         return hosting.take_over(numpy_version(source, copy))
     host = numpy_version(source, False if copy is False else None)
     if array_types.unaware and not copy and isinstance(source, np.ndarray) and (host is source or host.base is source):
@@ -303,4 +321,11 @@ def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-FUNCTIONS.update({getattr(np, f.__name__): f for f in (array, asarray, asanyarray, ascontiguousarray, asfortranarray)})
+def asmatrix(data: Any, dtype: Any = None) -> Any:
+    """NumPy's matrix, on the memory of `data`."""
+    return np.asmatrix(hosting.pin(data) if isinstance(data, Array) else data, dtype)
+
+
+for _function in (array, asarray, asanyarray, ascontiguousarray, asfortranarray, asmatrix):
+    FUNCTIONS[getattr(np, _function.__name__)] = _function
+    _function.__module__ = "lazyarr"

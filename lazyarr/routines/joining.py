@@ -1,4 +1,4 @@
-"""Arrays put together from pieces. Each is a few writes into a blank array, which fuse into its readers as index maps."""
+"""Arrays put together from pieces. Each is a few writes into a blank array, which fuse as index maps."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from lazyarr.engine.settings import current
 from lazyarr.frontend.array import Array, is_pending, laid_out, layout_of, located, ndarray
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.order import common_order, memory_order, named_order
+from lazyarr.frontend.order import joined_order, memory_order, named_order
 from lazyarr.frontend.recording import as_array, converted
 from lazyarr.frontend.reducing import axes_of
 from lazyarr.frontend.tracking import is_tracked
@@ -34,7 +34,7 @@ def _lazy(array: Array) -> Array:
     return array if array._host is None else laid_out(*located(array))
 
 
-def _join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int]) -> ndarray:
+def join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int]) -> ndarray:
     shape = list(pieces[0].shape)
     shape[axis] = sum(piece.shape[axis] for piece in pieces)
     whole, start = filled(tuple(shape), 0, dtype, order), 0
@@ -45,7 +45,7 @@ def _join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int]) ->
     return whole
 
 
-@routine(np.concatenate, grows=True, computes=False)
+@routine(np.concatenate, computes=False)
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -69,10 +69,10 @@ def concatenate(
     ).dtype
     if dtype not in COMPUTED:
         return NotImplemented
-    return delivered(_join(pieces, axis, dtype, common_order(pieces[0].ndim, [layout_of(x) for x in pieces])), out)
+    return delivered(join(pieces, axis, dtype, joined_order(pieces[0].ndim, [layout_of(x) for x in pieces])), out)
 
 
-@routine(np.stack, grows=True, computes=False)
+@routine(np.stack, computes=False)
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     if not isinstance(arrays, list | tuple) or not arrays:
         return EAGER
@@ -85,10 +85,15 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, cas
     )
 
 
+@routine(np.append, computes=False)
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return concatenate([as_array(arr), as_array(values)], axis)
+
+
 def _stacker(original: Any, keys: Sequence[tuple[Any, ...]], axis: int) -> None:
     """`keys[n]` gives an array of n axes the ones that it lacks."""
 
-    @routine(original, grows=True, computes=False)
+    @routine(original, computes=False)
     def function(tup: Any, **options: Any) -> Any:
         if not isinstance(tup, list | tuple) or not tup or (options and original in (np.dstack, np.column_stack)):
             return EAGER
@@ -118,7 +123,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     array = converted(array, array.dtype, order)
     for places, number in pairs:
         if split := -int(places) % array.shape[number]:
-            array = _join(
+            array = join(
                 [array[along(number, split, None)], array[along(number, 0, split)]], number, array.dtype, order
             )
     return array
@@ -152,7 +157,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     for axis, (before, after) in enumerate(widths.tolist()):
         first = [_border(padded, axis, before, False, mode, values[axis, 0])] if before else []
         last = [_border(padded, axis, after, True, mode, values[axis, 1])] if after else []
-        padded = _join([*first, padded, *last], axis, padded.dtype, order)
+        padded = join([*first, padded, *last], axis, padded.dtype, order)
     return padded
 
 

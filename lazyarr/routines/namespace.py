@@ -1,56 +1,87 @@
-"""NumPy's names as lazyarr has them: the lazy version where there is one, and the fallback for the rest."""
+"""NumPy's names and modules as lazyarr has them: the lazy version where there is one, and the fallback for the rest."""
 
 from __future__ import annotations
 
-import functools
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from lazyarr.frontend.array import ndarray
 from lazyarr.frontend.dispatch import FUNCTIONS, falling_back
 from lazyarr.frontend.ufuncs import wrapped
 
-# The functions of these modules take and return our arrays. Other modules are NumPy's own.
-_WRAPPED_MODULES = frozenset({"numpy.linalg", "numpy.fft", "numpy.random"})
+# The functions of these modules take and return our arrays. Those of the others are NumPy's own, and read ours.
+WRAPPED_MODULES = (
+    "numpy",
+    "numpy.char",
+    "numpy.fft",
+    "numpy.lib.scimath",
+    "numpy.lib.stride_tricks",
+    "numpy.linalg",
+    "numpy.random",
+    "numpy.strings",
+)
 # These are about no array's values, so a profile has no reason to list them.
 _UNWRAPPED = frozenset(
-    [
-        "broadcast_shapes",
-        "get_include",
-        "get_printoptions",
-        "geterr",
-        "geterrcall",
-        "info",
-        "isdtype",
-        "issubdtype",
-        "iterable",
-        "printoptions",
-        "promote_types",
-        "set_printoptions",
-        "seterr",
-        "seterrcall",
-        "show_config",
-        "show_runtime",
-    ]
+    "broadcast_shapes get_include get_printoptions getbufsize geterr geterrcall info isdtype issubdtype iterable "
+    "printoptions promote_types set_printoptions setbufsize seterr seterrcall show_config show_runtime test".split()
 )
+# Our versions of what is no function, such as `mgrid`, by name.
+OBJECTS: dict[str, object] = {"ndarray": ndarray}
 
 
 def counterpart(module: ModuleType, name: str) -> Any:
     if name.startswith("_"):
-        raise AttributeError(f"module {module.__name__.replace('numpy', 'lazyarr')!r} has no attribute {name!r}")
+        raise AttributeError(f"module {_ours(module.__name__)!r} has no attribute {name!r}")
     original = getattr(module, name)
     if isinstance(original, ModuleType):
-        return _mirror(original) if original.__name__ in _WRAPPED_MODULES else original
+        public = original.__name__.startswith("numpy.") and "._" not in original.__name__
+        return importlib.import_module(_ours(original.__name__)) if public else original
+    if module is np and name in OBJECTS:
+        return OBJECTS[name]
+    if module.__name__ not in WRAPPED_MODULES or not callable(original) or isinstance(original, type):
+        return original
     if isinstance(original, np.ufunc):
         return wrapped(original)
-    if not callable(original) or isinstance(original, type) or name in _UNWRAPPED:
-        return original
-    return FUNCTIONS.get(original) or falling_back(original)
+    return original if name in _UNWRAPPED else FUNCTIONS.get(original) or falling_back(original)
 
 
-@functools.cache
-def _mirror(original: ModuleType) -> ModuleType:
-    mirror = ModuleType(original.__name__.replace("numpy", "lazyarr"), original.__doc__)
-    vars(mirror).update({name: counterpart(original, name) for name in original.__all__}, __all__=original.__all__)
-    return mirror
+def _ours(name: str) -> str:
+    return name.replace("numpy", "lazyarr", 1)
+
+
+def mirror(original: ModuleType, module: ModuleType) -> None:
+    """Give `module` every name of `original` that it does not have, when that is first used."""
+
+    def find(name: str) -> Any:
+        value = vars(module)[name] = counterpart(original, name)
+        return value
+
+    names = getattr(original, "__all__", None) or [name for name in vars(original) if not name.startswith("_")]
+    vars(module).update(__getattr__=find, __all__=list(names), __dir__=lambda: dir(original))
+
+
+class MirrorFinder:
+    """Lets `import lazyarr.linalg` and the like find a mirror of NumPy's module."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        package, _, rest = name.partition(".")
+        if package != "lazyarr" or rest.partition(".")[0] not in {*np.__all__, "matlib"} or "._" in name:
+            return None
+        return importlib.util.find_spec(f"numpy.{rest}") and ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        original = importlib.import_module(module.__name__.replace("lazyarr", "numpy", 1))
+        module.__doc__ = original.__doc__
+        mirror(original, module)
+
+
+sys.meta_path.append(MirrorFinder())

@@ -1,4 +1,4 @@
-"""`matmul`, `dot` and `einsum`: BLAS on the arrays' own memory where it is best, and fused loops where it is not."""
+"""Products: BLAS on the arrays' own memory where it is best, and fused loops where it is not."""
 
 from __future__ import annotations
 
@@ -11,17 +11,31 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend.array import Array, is_pending, known_scalar, laid_out, located
-from lazyarr.frontend.dispatch import EAGER, routine
+from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import through_numpy
+from lazyarr.frontend.hosting import try_open
 from lazyarr.frontend.recording import as_array, common_shape, converted
 from lazyarr.graph.layout import Layout
 from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.routines.joining import join
 from lazyarr.routines.reductions import delivered
 
 Labels = Sequence[Any]
 
 # Loops win when an element of an operand takes part in no more products than this. BLAS is built on reusing them.
 MAX_REUSE = 4
+
+
+def _has_many_products(limit: int, /, *args: Any, **kwargs: Any) -> bool:
+    return math.prod(len(x) if type(x) is list else getattr(x, "size", 1) for x in args) >= limit
+
+
+def _is_for_blas(a: Array, b: Array) -> bool:
+    """A quick answer for the products of iterative solvers. It opens their operands, which makes the next quicker."""
+    if a.ndim > 2 or b.ndim > 2 or a.shape[-1] <= MAX_REUSE or a.dtype.kind != "f" or is_pending(a) or is_pending(b):
+        return False
+    return all([x._host is not None or try_open(x) for x in (a, b)]) and current().eager_size > 0  # noqa: C419
 
 
 def _extents(operands: Sequence[Array], labels: Sequence[Labels]) -> dict[Any, int] | None:
@@ -86,10 +100,12 @@ def _product(
     return known_scalar(through_numpy(original, args, blas if out is None else blas | {"out": out}))
 
 
-@routine(np.matmul, grows=True, reduces=True)
+@routine(np.matmul, reduces=True)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     a, b = as_array(x1), as_array(x2)
     if options or not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        return EAGER
+    if out is None and _is_for_blas(a, b):
         return EAGER
     batch = common_shape([a.shape[:-2], b.shape[:-2]])
     if batch is None:
@@ -99,14 +115,34 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     return _product(np.matmul, (x1, x2), [a, b], labels, kept, out[0] if type(out) is tuple else out)
 
 
-@routine(np.dot, grows=True, reduces=True)
+@routine(np.dot, reduces=True)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = as_array(a), as_array(b)
-    if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(y.ndim, 2)] or out is not None:
+    if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(y.ndim, 2)] or out is not None or _is_for_blas(x, y):
         return EAGER
     left, right = [*range(x.ndim - 1), "k"], list[Any](range(x.ndim, x.ndim + y.ndim))
     right[-min(y.ndim, 2)] = "k"
     return _product(np.dot, (a, b), [x, y], [left, right], [label for label in left + right if label != "k"], None)
+
+
+@routine(np.outer, grows=_has_many_products)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    factors = as_array(a).ravel()[:, None], as_array(b).ravel()
+    return call(np.multiply, factors) if out is None else call_with(np.multiply, factors, out=(out,))
+
+
+@routine(np.cross)
+def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
+    x, y, moveaxis = as_array(a), as_array(b), FUNCTIONS[np.moveaxis]
+    if not (x.ndim and y.ndim and x.size and y.size):
+        return EAGER
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    x, y, dtype = moveaxis(x, axisa, -1), moveaxis(y, axisb, -1), np.promote_types(x.dtype, y.dtype)
+    if x.shape[-1] != 3 or y.shape[-1] != 3 or dtype not in COMPUTED:
+        return NotImplemented
+    u, v = ([vectors[..., k, None] for k in range(3)] for vectors in (converted(x, dtype), converted(y, dtype)))
+    parts = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
+    return moveaxis(join(parts, parts[0].ndim - 1, dtype, list(range(parts[0].ndim))), -1, axisc)
 
 
 def _parse(subscripts: str, operands: Sequence[Array]) -> tuple[list[Labels], Labels]:
@@ -124,7 +160,7 @@ def _parse(subscripts: str, operands: Sequence[Array]) -> tuple[list[Labels], La
     return [expand(term, width) for term, width in zip(terms, widths)], expand(output, max(widths))
 
 
-@routine(np.einsum, grows=True, reduces=True)
+@routine(np.einsum, grows=_has_many_products, reduces=True)
 def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -> Any:
     if options or not args or not isinstance(args[0], str):
         return NotImplemented

@@ -25,8 +25,12 @@ Build = Callable[[Nest, Node, Node | None], Node]
 def _reduction(a: Any, axis: Any, out: Any, keepdims: Any, where: Any, dtype: DType, build: Build) -> Any:
     """`build(nest, values, mask)` makes the result from the values as `dtype`."""
     array, mask = as_array(a), None if where is True or where is NO_VALUE else as_array(where)
-    if type(array) is Selection and mask is None and keepdims in (False, NO_VALUE) and axes_of(axis, 1):
-        (array, mask), axis = array._deferred, None
+    if type(array) is Selection and mask is None and keepdims in (False, NO_VALUE):
+        axes = axes_of(axis, array.ndim)
+        if 0 in axes:
+            array, chosen = array._deferred
+            mask = chosen[(..., *[None] * (array.ndim - chosen.ndim))]
+            axis = (*range(chosen.ndim), *(k + chosen.ndim - 1 for k in axes if k))
     if not array.ndim or not array.size:
         return EAGER
     if dtype not in COMPUTED or (
@@ -232,6 +236,11 @@ def _spread(original: Any, root: bool) -> None:
 
 _spread(np.var, root=False)
 _spread(np.std, root=True)
+
+
+@routine(np.trace, reduces=True)
+def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
+    return as_array(a).diagonal(offset, axis1, axis2).sum(-1, dtype, out)
 
 
 @routine(np.count_nonzero, reduces=True, selects=True, computes=False)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
-from lazyarr.frontend.array import Array, Scalar, direct, layout_of, view_of
+from lazyarr.frontend.array import Array, Scalar, direct, layout_of, ndarray, view_of
 from lazyarr.frontend.cells import ReadOnly
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, named_after, routine
 from lazyarr.frontend.fallback import through_numpy
 from lazyarr.frontend.order import named_order
 from lazyarr.frontend.recording import converted
@@ -20,7 +22,7 @@ _ORIGIN = 1 << 12  # any address but 0
 
 
 class _Outline:
-    """To NumPy, an array with a given layout whose elements have no bytes. It can be viewed, and reading it reads nothing."""
+    """To NumPy, an array with a given layout whose elements have no bytes. It can be viewed, and needs no memory."""
 
     def __init__(self, layout: Layout) -> None:
         data = (_ORIGIN + layout.offset, False)
@@ -33,16 +35,26 @@ class _Outline:
         }
 
 
+def _on_host(value: Any) -> Any:
+    return value.get() if isinstance(value, Array) else value
+
+
 def _by_outline(original: Any) -> None:
     """Let NumPy's own function work out the layouts of its views, and raise its own errors."""
 
     @routine(original, computes=False)
     def function(*args: Any, **kwargs: Any) -> Any:
         array = args[0] if args else None
-        if not isinstance(array, Array) or array._host is not None or isinstance(array, Scalar) or not array.size:
+        several = len(args) > 1 and original.__name__.startswith("atleast")
+        if not isinstance(array, Array) or array._host is not None or isinstance(array, Scalar) or several:
             return EAGER
+        if not array.size or (not array.ndim and original is np.flip):  # That gives a scalar.
+            return EAGER
+        whole = np.asarray(_Outline(layout_of(array)))
 
         def real(outline: Any) -> Any:
+            if outline is whole:
+                return array
             if not isinstance(outline, np.ndarray):
                 return type(outline)(map(real, outline))
             if not outline.size:
@@ -50,30 +62,33 @@ def _by_outline(original: Any) -> None:
             layout = Layout(outline.shape, outline.strides, address_of(outline) - _ORIGIN)
             return view_of(array, layout, None if outline.flags.writeable else ReadOnly(array._cell))
 
-        return real(original(np.asarray(_Outline(layout_of(array))), *args[1:], **kwargs))
+        return real(original(whole, *map(_on_host, args[1:]), **{k: _on_host(x) for k, x in kwargs.items()}))
 
 
-for _name in [
-    "transpose",
-    "matrix_transpose",
-    "swapaxes",
-    "moveaxis",
-    "rollaxis",
-    "expand_dims",
-    "squeeze",
-    "flip",
-    "flipud",
-    "fliplr",
-    "rot90",
-    "diagonal",
-    "split",
-    "array_split",
-    "hsplit",
-    "vsplit",
-    "dsplit",
-    "unstack",
-]:
+for _name in (
+    "array_split atleast_1d atleast_2d atleast_3d diagonal dsplit expand_dims flip fliplr flipud hsplit "
+    "matrix_transpose moveaxis rollaxis rot90 split squeeze swapaxes transpose unstack vsplit"
+).split():
     _by_outline(getattr(np, _name))
+
+
+@routine(sliding_window_view, computes=False)
+def _windows(x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False) -> Any:
+    if type(x) is not ndarray or x._host is not None:
+        return EAGER
+    shape = sliding_window_view(phantom(x.shape), window_shape, axis).shape
+    _, strides, offset = layout_of(x)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    layout = Layout(shape, (*strides, *(strides[k] for k in axes)), offset)
+    return view_of(x, layout, None if writeable else ReadOnly(x._cell)) if layout.size else EAGER
+
+
+@routine(np.broadcast_arrays, computes=False)
+def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
+    shape = np.broadcast_shapes(*map(np.shape, args))
+    if not all(type(x) is ndarray and x._host is None for x in args) or 0 in shape:
+        return EAGER
+    return tuple(x if x.shape == shape else view_of(x, layout_of(x).broadcast_to(shape)) for x in args)
 
 
 @routine(np.broadcast_to, computes=False)
@@ -122,11 +137,10 @@ def _by_metadata(original: Any) -> None:
                 phantom(x.shape, x.dtype) if isinstance(x, Array) and x._host is None else getattr(x, "_host", x)
                 for x in args
             ),
-            **kwargs,
+            **{name: x.get() if isinstance(x, Array) else x for name, x in kwargs.items()},
         )
 
-    function.__name__, function.__doc__ = original.__name__, original.__doc__
-    FUNCTIONS[original] = function
+    FUNCTIONS[original] = named_after(original, function)
 
 
 for _name in ["shape", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj", "common_type"]:

@@ -1,0 +1,78 @@
+"""Makes NumPy's random generators take and return our arrays."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lazyarr.engine import profiling
+from lazyarr.frontend import hosting
+from lazyarr.frontend.array import Array, Scalar
+from lazyarr.frontend.dispatch import named_after
+from lazyarr.frontend.fallback import fall_back
+
+Class = TypeVar("Class", bound=type)
+
+_NOT_DRAWS = ("get_bit_generator", "get_state", "set_bit_generator", "set_state", "spawn")
+_NUMBERS, _HOST = frozenset({int, float, np.float64, np.int64}), np.ndarray
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_wants_numpy: dict[str, bool] = {}  # by file
+
+
+class StandsForBase(type):
+    """To `isinstance`, our subclass stands for NumPy's class as well."""
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return issubclass(type(value), cls.__mro__[1] if cls.__module__ == "lazyarr.random" else cls)
+
+
+def plain(seed: Any) -> Any:
+    return seed.get() if isinstance(seed, Array) else seed
+
+
+def _is_library(caller: FrameType) -> bool:
+    """Whether it is installed code that knows nothing of lazyarr, and may pass what it draws to C.
+
+    NumPy's own methods count too: they call each other, and have no frames between themselves and ours.
+    """
+    file = caller.f_code.co_filename
+    if file not in _wants_numpy:
+        aware = any(type(x) is ModuleType and x.__name__.startswith("lazyarr") for x in caller.f_globals.values())
+        _wants_numpy[file] = file.startswith(_PACKAGE) or (f"-packages{os.sep}" in file and not aware)
+    return _wants_numpy[file]
+
+
+def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        for x in args if bound else args[1:]:
+            if type(x) not in _NUMBERS:
+                break
+        else:
+            if not kwargs and not profiling.active():
+                value = original(*args)
+                return value if type(value) is not _HOST or _is_library(sys._getframe(1)) else hosting.take_over(value)
+        if not any(isinstance(x, Array) for x in (*args, *kwargs.values())) and _is_library(sys._getframe(1)):
+            return original(*args, **kwargs)
+        # NumPy tells a count from a population, and a size from a shape, by type.
+        given = [hosting.read(x) if isinstance(x, Scalar) else x for x in args]
+        return fall_back(original, given, kwargs) if bound else fall_back(original.__get__(args[0]), given[1:], kwargs)
+
+    return named_after(original, draw)
+
+
+def wrap_methods(generator: Class) -> Class:
+    for name, method in vars(generator.__mro__[1]).items():
+        if callable(method) and not name.startswith("_") and name not in _NOT_DRAWS:
+            setattr(generator, name, _drawing(method, bound=False))
+    return generator
+
+
+def module_functions() -> dict[str, Callable[..., Any]]:
+    """Those that draw from NumPy's global generator."""
+    names = [name for name in np.random.__all__ if hasattr(np.random.RandomState, name) and name not in _NOT_DRAWS]
+    return {name: _drawing(getattr(np.random, name), bound=True) for name in names}

@@ -1,0 +1,164 @@
+"""Grids, triangles and repetitions, which are broadcasts and take no memory until they are needed."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.dispatch import EAGER, routine
+from lazyarr.frontend.fallback import fall_back, through_numpy
+from lazyarr.frontend.hosting import is_kernel_sized
+from lazyarr.frontend.placement import placed
+from lazyarr.frontend.recording import as_array, converted
+from lazyarr.frontend.reducing import axes_of
+from lazyarr.frontend.writing import phantom
+from lazyarr.graph.layout import Shape
+from lazyarr.ops.elements import DType
+from lazyarr.routines.choosing import where
+from lazyarr.routines.creation import arange, filled, shape_of
+from lazyarr.routines.joining import join
+from lazyarr.routines.namespace import OBJECTS
+
+_MAX_TILED_AXES = 16  # Each becomes two.
+
+
+def _spread_to(array: Array, shape: Sequence[int]) -> Array:
+    """A broadcast copy in C order."""
+    return filled(tuple(shape), array, array.dtype.newbyteorder("="), list(range(len(shape))))
+
+
+def _on_axis(values: Array, axis: int, ndim: int) -> Any:
+    return values.reshape([-1 if k == axis else 1 for k in range(ndim)])
+
+
+@routine(np.meshgrid, grows=True, computes=False)
+def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
+    arrays, axes = list(map(as_array, xi)), list(range(len(xi)))
+    size = math.prod(x.size for x in arrays)
+    if not copy or indexing not in ("xy", "ij") or not xi or not all(is_kernel_sized(size, x.dtype) for x in arrays):
+        return EAGER
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = [arrays[axis].size for axis in axes]
+    lines = [_on_axis(x, axis, len(axes)) for x, axis in zip(arrays, axes)]
+    return tuple(line.copy() if sparse else _spread_to(line, shape) for line in lines)
+
+
+def _stacked(lines: Sequence[Array], dtype: DType) -> Array:
+    shape = np.broadcast_shapes(*(line.shape for line in lines))
+    return join([_spread_to(line, (1, *shape)) for line in lines], 0, dtype, list(range(len(shape) + 1)))
+
+
+@routine(np.indices, grows=True, computes=False)
+def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+    shape, dtype = shape_of(tuple(dimensions)), np.dtype(dtype)
+    if sparse or not shape or not is_kernel_sized(math.prod(shape), dtype):
+        return EAGER
+    return _stacked([_on_axis(arange(n, dtype=dtype), axis, len(shape)) for axis, n in enumerate(shape)], dtype)
+
+
+def _above_diagonal(shape: Shape, k: Any) -> Any:
+    """How far each element of a matrix is above its k-th diagonal."""
+    rows, columns = shape
+    return arange(columns) - (arange(rows)[:, None] + max(-rows, min(operator.index(k), columns)))
+
+
+def _is_large_matrix(limit: int, /, *args: Any, **kwargs: Any) -> bool:
+    return "M" in kwargs or not all(type(n) is int and n * n < limit for n in args[:2])
+
+
+@routine(np.eye, grows=_is_large_matrix, computes=False)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C", *, device: Any = None) -> Any:
+    shape = shape_of((N, N if M is None else M))
+    if order not in ("C", "F") or not is_kernel_sized(math.prod(shape), np.dtype(dtype)):
+        return EAGER
+    return (_above_diagonal(shape, k) == 0).astype(dtype, order)
+
+
+@routine(np.identity, grows=_is_large_matrix, computes=False)
+def identity(n: Any, dtype: Any = None) -> Any:
+    return eye(n, dtype=dtype)
+
+
+@routine(np.tri, grows=_is_large_matrix, computes=False)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+    shape = (N, N if M is None else M)
+    if not all(type(n) is int for n in (*shape, k)) or N < 0 or not is_kernel_sized(math.prod(shape), np.dtype(dtype)):
+        return EAGER
+    return (_above_diagonal(shape, k) <= 0).astype(dtype, "C")
+
+
+def _triangle(original: Any, keeps: Any) -> None:
+    @routine(original, computes=False)
+    def function(m: Any, k: Any = 0) -> Any:
+        array = as_array(m)
+        if array.ndim < 2 or not array.size or not isinstance(k, int | np.integer):
+            return EAGER
+        return where(keeps(_above_diagonal(array.shape[-2:], k), 0), array, array.dtype.type(0))
+
+
+_triangle(np.tril, operator.le)
+_triangle(np.triu, operator.ge)
+
+
+@routine(np.tile, grows=True, computes=False)
+def tile(A: Any, reps: Any) -> Any:
+    array, counts = as_array(A), shape_of(reps)
+    ndim = max(array.ndim, len(counts))
+    if (
+        math.prod(counts) == 1
+        or ndim > _MAX_TILED_AXES
+        or not is_kernel_sized(array.size * math.prod(counts), array.dtype)
+    ):
+        return EAGER
+    own, counts = ((1,) * (ndim - len(x)) + x for x in (array.shape, counts))
+    spaced = converted(array, array.dtype).reshape([x for n in own for x in (1, n)])
+    copies = _spread_to(spaced, [x for pair in zip(counts, own) for x in pair])
+    return copies.reshape([count * n for count, n in zip(counts, own)])
+
+
+@routine(np.repeat, grows=True, computes=False)
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    array = as_array(a)
+    if not isinstance(repeats, int | np.integer):
+        return NotImplemented
+    if not array.ndim or not is_kernel_sized(array.size * int(repeats), array.dtype):
+        return EAGER
+    array, (axis,) = (array.ravel(), (0,)) if axis is None else (array, axes_of(operator.index(axis), array.ndim))
+    before, (n, *after) = array.shape[:axis], array.shape[axis:]
+    shape = phantom((*before, n, int(repeats), *after)).shape
+    copies = _spread_to(array[(*[slice(None)] * (axis + 1), None)], shape)
+    return copies.reshape(*before, n * int(repeats), *after)
+
+
+class _Indexed:
+    """One of NumPy's objects that make arrays when they are indexed."""
+
+    def __init__(self, name: str) -> None:
+        self.original = getattr(np, name)
+        self.__name__, self.__doc__ = name, self.original.__doc__
+
+    def __call__(self, key: Any) -> Any:
+        return self.original[key]
+
+    def __getitem__(self, key: Any) -> Any:
+        return fall_back(self, (key,), {})
+
+
+class _Grid(_Indexed):
+    @placed
+    def __getitem__(self, key: Any) -> Any:
+        lines = through_numpy(np.ogrid.__getitem__, (key,), {})
+        if self.original is np.ogrid or isinstance(lines, Array):
+            return lines
+        if lines and is_kernel_sized(math.prod(line.size for line in lines), lines[0].dtype):
+            return _stacked(lines, lines[0].dtype)
+        return through_numpy(self, (key,), {})
+
+
+OBJECTS.update(mgrid=_Grid("mgrid"), ogrid=_Grid("ogrid"), r_=_Indexed("r_"), c_=_Indexed("c_"))

@@ -9,18 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.engine.profiling import user_frame
+from lazyarr.engine.profiling import user_frame, user_line
 from lazyarr.frontend.array import Array, Scalar, laid_out, located, ndarray, result
 from lazyarr.frontend.pending import compute
 from lazyarr.graph.node import stored
 from lazyarr.graph.tape import is_followed, tapes
 
-# For functions that NumPy would run, what to call instead when an argument is tracked.
+# For functions that NumPy would run, what to call instead, with the function first, when an argument is tracked.
 SUBSTITUTES: dict[Any, Callable[..., Any]] = {}
 
 # Text, truth and integers have no derivative to lose.
-_HARMLESS_READERS = frozenset({"__bool__", "__format__", "__int__", "__repr__", "__str__"})
-_SPELLINGS = {"__array__": "numpy.asarray", "__float__": "float()", "__reduce__": "pickle", "set_item": "assignment"}
+_HARMLESS_READERS = frozenset({"__bool__", "__format__", "__int__", "__repr__", "__str__", "ceil", "floor", "trunc"})
+_SPELLINGS = {
+    "__array__": "numpy.asarray",
+    "__float__": "float()",
+    "__reduce__": "pickle",
+    "evaluate": "numexpr.evaluate",
+    "set_item": "assignment",
+}
 
 
 def is_tracked(array: Array) -> bool:
@@ -50,12 +56,13 @@ def refuse_export(arrays: Iterable[Array]) -> None:
 
 def _operation() -> str:
     """The outermost of our functions under way that has a name that the user knows."""
-    user, name = user_frame(), "this operation"
+    user, name = user_frame(), f"the operation at {user_line()}"
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame is user:
             break
         own = frame.f_code.co_name
-        if own in _SPELLINGS or own in np.__all__ or hasattr(ndarray, own):
+        is_routine = frame.f_globals["__name__"].startswith("lazyarr.routines.")
+        if own in _SPELLINGS or (is_routine if own in np.__all__ else hasattr(ndarray, own)):
             name = own
     return name
 
@@ -69,7 +76,7 @@ def readable(array: Array, method: str) -> Any:
 
 def substitute(function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """A call with a tracked argument that would have gone to NumPy."""
-    value = SUBSTITUTES[function](*args, **kwargs) if function in SUBSTITUTES else NotImplemented
+    value = SUBSTITUTES[function](function, *args, **kwargs) if function in SUBSTITUTES else NotImplemented
     if value is NotImplemented:
         raising = not {"ignore", "warn"}.issuperset(np.geterr().values())
         reason = "under this errstate" if raising else "here"

@@ -33,7 +33,7 @@ def partition(vertices: Sequence[Vertex], fusion: bool) -> list[Group]:
     for vertex in reversed(vertices):
         state.visit(vertex)
     # More groups depend on a producer than on any of its consumers. Among equals, reads go before writes in place.
-    return sorted(state.groups[::-1], key=lambda group: (-group.later.bit_count(), group.patch))
+    return sorted(state.groups, key=lambda group: (-group.later.bit_count(), group.patch, -group.bit))
 
 
 class _Partition:

@@ -1,0 +1,106 @@
+"""The state machine: each step adds one random statement to a program, and runs it on NumPy and on lazyarr."""
+
+import random
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
+from tests.differential.expressions import Unfit
+from tests.differential.lockstep import Disagreement, Lockstep
+from tests.differential.shrinking import shrink
+from tests.differential.statements import Statements
+
+STEPS = 10
+SEEDS = st.integers(0, 2**64 - 1)
+
+
+def _step(**weights):
+    """A rule that writes one of these kinds of statement. Hypothesis leaves some rules out of each program."""
+
+    def step(self, seed):
+        self.add(weights, seed)
+
+    step.__name__ = "_or_".join(weights)
+    return rule(seed=SEEDS)(step)
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, device, agreed):
+        super().__init__()
+        self.device, self.agreed, self.both, self.failed = device, agreed, None, False
+
+    @initialize(seed=SEEDS)
+    def start(self, seed):
+        self.rng = random.Random(seed)
+        self.both = Lockstep()
+        self.statements = Statements(self.both, self.rng)
+        eager_size = self.rng.choice([0, 0, 0, DEFAULT_EAGER_SIZE, self.statements.size * 3 // 4])
+        self.both.settings = {
+            "device": self.device,
+            "eager_size": eager_size,
+            "threads": self.rng.choice([1, 2, 7]),
+            "checked": self.rng.random() < 0.5,  # The others run the code that users get.
+            "fusion": self.rng.random() < 0.95,
+        }
+        self.add({"load": 1}, seed)
+
+    map_step = _step(compute=8, load=1, copy=1, view=1)
+    chain_step = _step(compute=5, reduce=3, contract=1, evaluate=1)
+    write_step = _step(assign=3, shift=3, update=3, assign_element=1)
+    alias_step = _step(view=3, shift=2, copy=2, delete=2, lend=1)
+    index_step = _step(assign_masked=3, assign_fancy=3, accumulate_at=2, select=3, count=1)
+    look_step = _step(evaluate=4, show=4, read_element=2, export=2, fail=1, round_freely=1)
+
+    def add(self, weights, seed):
+        self.rng.seed(seed ^ self.rng.getrandbits(64))  # Hypothesis likes to repeat a number.
+        for kind in self.rng.choices(list(weights), list(weights.values()), k=10):
+            self.statements.write.focus = None
+            try:
+                line = getattr(self.statements, kind)()
+            except (Unfit, TypeError, OverflowError):
+                continue
+            self.run(line)
+            return
+
+    def run(self, line):
+        self.failed = True
+        try:
+            self.both.run(line)
+        except Disagreement as error:
+            raise Failure(str(error), self.both) from error
+        self.failed = False
+
+    def teardown(self):
+        if self.both and not self.failed:
+            for line in self.statements.last_lines():
+                self.run(line)
+            self.agreed.add(hash(tuple(self.both.lines)))
+
+
+class Failure(BaseException):
+    """No `Exception`, so that Hypothesis neither shrinks nor repeats it: the text of a program shrinks much better."""
+
+    def __init__(self, message, both):
+        super().__init__(message)
+        self.lines, self.settings = both.lines, both.settings
+
+    def report(self):
+        def call(lines):
+            return 'replay("""\n{}\n""", **{})'.format("\n".join(lines), self.settings)
+
+        return f"{self}\n\n{call(self.lines)}\n\nShortened:\n\n{call(shrink(self.lines, self.settings))}"
+
+
+def explore(device, programs, seed, agreed):
+    """Run so many programs, adding a hash of each to the set `agreed`. The first disagreement raises `Failure`."""
+    settings = hypothesis.settings(
+        max_examples=programs,
+        stateful_step_count=STEPS,
+        deadline=None,
+        database=None,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine(device, agreed)), settings=settings)

@@ -1,0 +1,103 @@
+"""What is computed, what is stored, and whose memory it takes."""
+
+import numpy as np
+import pytest
+
+import lazyarr as la
+
+VALUES = np.random.default_rng(0).random(50_000)
+
+
+def only_launch(array):
+    with la.profile() as profile:
+        array.get()
+    (launch,) = profile.launches
+    return launch
+
+
+def test_slice_computes_only_its_own_values():
+    launch = only_launch(la.exp(la.asarray(VALUES))[:10])
+    assert (launch.bytes_read, launch.bytes_written) == (80, 80)
+
+
+def test_common_subexpression_is_computed_once():
+    x = la.asarray(VALUES)
+    assert la.explain(la.exp(x * 2) + la.exp(x * 2)).ir().count("= exp") == 1
+
+
+def test_overwritten_values_are_never_computed():
+    y = la.exp(la.asarray(VALUES))
+    y[10:] = 1
+    assert only_launch(y).bytes_read == 80
+
+
+def test_dear_values_are_stored_rather_than_recomputed():
+    y = la.exp(la.sin(la.asarray(VALUES)))
+    y = y[2:] + y[1:-1] + y[:-2]
+    assert la.explain(y).ir().count("= exp") == 1
+
+
+def test_cheap_values_are_recomputed_rather_than_stored():
+    y = la.asarray(VALUES) * 2
+    assert only_launch(y[2:] + y[1:-1] + y[:-2]).temporary_bytes == 0
+
+
+def test_chained_stencils_are_cut():
+    y, expected = la.asarray(VALUES), VALUES
+    for _ in range(60):
+        y, expected = y[1:] + y[:-1], expected[1:] + expected[:-1]
+    plan = la.explain(y)
+    assert 10 <= len(plan.kernels) <= 30
+    assert plan.ir().count("= add") <= 3 * 60
+    np.testing.assert_array_equal(y.get(), expected)
+
+
+def test_result_takes_the_memory_of_a_dead_input():
+    x = la.asarray(VALUES)
+    address = np.asarray(x).ctypes.data
+    x = x * 2 + 1
+    la.eval(x)
+    assert np.asarray(x).ctypes.data == address
+    np.testing.assert_array_equal(x.get(), VALUES * 2 + 1)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda x: x.copy(), lambda x: x[::-1][::-1].copy(), lambda x: x + 0, np.asarray],
+    ids=["copy", "view", "map", "export"],
+)
+def test_input_that_something_else_can_see_is_left_alone(hold):
+    x = la.asarray(VALUES)
+    held = hold(x)
+    x *= 2
+    la.eval(x)
+    np.testing.assert_array_equal(held, VALUES)
+    np.testing.assert_array_equal(x.get(), VALUES * 2)
+
+
+def test_small_write_touches_only_its_own_elements():
+    x = la.asarray(VALUES)
+    x[100:200] = x[300:400] * 2
+    with la.profile() as profile:
+        la.eval(x)
+    assert [(launch.bytes_read, launch.bytes_written) for launch in profile.launches] == [(800, 800)]
+
+
+def test_result_that_is_its_dead_input_needs_no_loop():
+    x = la.asarray(VALUES)[::-1].copy()[::-1].copy()
+    la.eval(x)
+    np.testing.assert_array_equal(x.get(), VALUES)
+
+
+def test_pairs_with_rows_beyond_the_cache_are_not_stored():
+    queries, points = la.zeros((500, 24)) + la.arange(24), la.zeros((600_000, 24)) + la.arange(24)
+    plan = la.explain(((queries[:, None] - points) ** 2).sum(-1).argmin(1))
+    assert sum(kernel.temporary_bytes for kernel in plan.kernels) == 0
+
+
+def test_bad_index_leaves_the_inputs_of_its_neighbours_usable():
+    good = la.asarray(VALUES) * 2
+    bad = good[la.arange(len(VALUES)) + 1] + good
+    with pytest.raises(IndexError, match="test_work"):
+        la.eval(good, bad)
+    np.testing.assert_array_equal(good.get(), VALUES * 2)

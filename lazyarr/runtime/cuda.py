@@ -1,0 +1,137 @@
+"""CUDA devices: pycuda has the contexts, the memory and the launches, and NVRTC compiles."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyarr.codegen.gpu import target as targets
+from lazyarr.codegen.gpu.c import ENTRY, table_name
+from lazyarr.codegen.gpu.signature import Call, Signature
+from lazyarr.ir.threads import Space
+from lazyarr.runtime.device import Found, Unavailable
+from lazyarr.runtime.gpu import Gpu
+from lazyarr.runtime.gpu_memory import Block, DeviceBuffer
+from lazyarr.runtime.memory import pack_word
+
+try:
+    import pycuda.driver as cuda
+
+    from lazyarr.runtime import nvrtc
+except ImportError as error:
+    raise Unavailable(
+        f'CUDA needs an NVIDIA driver, pycuda and NVRTC: install lazyarr with its extra "cuda" ({error})'
+    ) from None
+
+ARGUMENT_BYTES = 4096
+
+
+def find() -> list[Found]:
+    try:
+        cuda.init()
+        devices = [cuda.Device(number) for number in range(cuda.Device.count())]
+    except cuda.Error as error:
+        raise Unavailable(f"no CUDA device was found: it needs an NVIDIA GPU and its driver ({error})") from None
+    if not devices:
+        raise Unavailable("no CUDA device was found: it needs an NVIDIA GPU and its driver")
+    nvrtc.version()
+    return [Found(f"{x.name()}, {x.total_memory() / 2**30:.1f} GiB", functools.partial(Cuda, x)) for x in devices]
+
+
+class _Kernel(NamedTuple):
+    function: Any
+    module: Any
+    tables: list[tuple[int, int]]  # for each buffer in constant memory: its number, and its address there
+
+
+class Cuda(Gpu):
+    """It works in the primary context and on the default stream, as CuPy and PyTorch do."""
+
+    def __init__(self, device: Any, name: str) -> None:
+        self.context = device.retain_primary_context()
+        major, minor = device.compute_capability()
+        self.architecture = 10 * major + minor
+        target = targets.Target(
+            dialect="cuda",
+            compiler=f"NVRTC {nvrtc.version()} sm_{self.architecture}",
+            group_size=min(device.max_threads_per_block, targets.GROUP_SIZE),
+            threads=device.multiprocessor_count * device.max_threads_per_multiprocessor,
+            local_bytes=min(device.max_shared_memory_per_block, targets.MAX_LOCAL_BYTES),
+            constant_buffers=device.total_constant_memory // targets.TABLE_BYTES,
+            argument_bytes=ARGUMENT_BYTES,
+            subgroup=device.warp_size,
+        )
+        super().__init__(name, target, device.total_memory(), device.total_memory())
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        """Any thread may call, and is left with the context that it had."""
+        self.context.push()
+        try:
+            yield
+        finally:
+            cuda.Context.pop()
+
+    def reserve(self, size: int) -> Block | None:
+        try:
+            with self.current():
+                handle = cuda.mem_alloc(size)
+        except cuda.MemoryError:
+            return None
+        return Block(handle, pack_word(int(handle), size), size)
+
+    def release(self, block: Block) -> None:
+        with self.current():
+            block.handle.free()
+
+    def write(self, block: Block, host: NDArray[np.uint8]) -> None:
+        with self.current():
+            cuda.memcpy_htod(block.handle, host)
+
+    def read(self, block: Block, start: int, host: NDArray[np.uint8]) -> None:
+        with self.current():
+            cuda.memcpy_dtoh(host, int(block.handle) + start)
+
+    def copy(self, target: Block, source: DeviceBuffer) -> bool:
+        if not isinstance(source.device, Cuda):
+            return False
+        with self.current():
+            cuda.memcpy_peer(target.handle, source.block.handle, source.nbytes, self.context, source.device.context)
+            cuda.Context.synchronize()
+        return True
+
+    def synchronize(self) -> None:
+        self.check_process()
+        with self.current():
+            cuda.Context.synchronize()
+
+    def build(self, source: str) -> bytes:
+        return nvrtc.cubin(source, self.architecture)
+
+    def assemble(self, source: str) -> str:
+        return nvrtc.ptx(source, self.architecture)
+
+    def load(self, binary: bytes, signature: Signature) -> _Kernel:
+        with self.current():
+            module = cuda.module_from_buffer(binary)
+            constant = [number for number, x in enumerate(signature.buffers) if x.space is Space.CONSTANT]
+            tables = [(number, module.get_global(table_name(number))[0]) for number in constant]
+            words = len(signature.buffers) + (1 if signature.words_in_memory else signature.words)
+            return _Kernel(module.get_function(ENTRY).prepare(f"{8 * words}s"), module, tables)
+
+    def launch(self, kernel: _Kernel, call: Call, buffers: Sequence[bytes], arguments: bytes) -> None:
+        block = (self.target.group_size, 1, 1)
+        self.context.push()
+        try:
+            for number, address in kernel.tables:
+                cuda.memcpy_dtod_async(address, struct.unpack("Q", buffers[number])[0], call.nbytes[number])
+            packed = b"".join([*buffers, arguments])
+            kernel.function.prepared_call((call.groups, 1), block, packed, shared_size=call.local_bytes)
+        finally:
+            cuda.Context.pop()

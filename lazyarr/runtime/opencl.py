@@ -1,0 +1,144 @@
+"""OpenCL devices, through pyopencl."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyarr.codegen.gpu import target as targets
+from lazyarr.codegen.gpu.c import ENTRY
+from lazyarr.codegen.gpu.signature import Call, Signature
+from lazyarr.runtime.device import Found, Unavailable
+from lazyarr.runtime.gpu import Gpu
+from lazyarr.runtime.gpu_memory import Block, DeviceBuffer
+from lazyarr.runtime.memory import pack_word
+
+try:
+    import pyopencl as cl
+except ImportError as error:
+    raise Unavailable(f'OpenCL needs pyopencl: install lazyarr with its extra "opencl" ({error})') from None
+
+# OpenCL does not tell how many threads a compute unit runs at once. NVIDIA's and AMD's have about this many.
+THREADS_PER_UNIT = 2048
+# Intel's compiler chooses a sub-group size for each kernel unless it is told one. All its devices have this one.
+INTEL_SUBGROUP = 16
+
+
+def find() -> list[Found]:
+    """GPUs come first, and processors last."""
+    devices = []
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        platforms = []
+    for platform in platforms:
+        try:
+            devices += platform.get_devices()
+        except cl.Error:  # a driver without its hardware
+            continue
+    if not devices:
+        raise Unavailable(
+            "no OpenCL device was found: install the OpenCL driver of your GPU, "
+            'or `pip install "pyopencl[pocl]"` for one that runs on the processor'
+        )
+    devices.sort(key=lambda x: (not x.type & cl.device_type.GPU, bool(x.type & cl.device_type.CPU)))
+    return [Found(_describe(x), functools.partial(OpenCL, x)) for x in devices]
+
+
+def _describe(device: Any) -> str:
+    float64 = "" if device.double_fp_config else ", no float64"
+    platform = " ".join(device.platform.version.split()[:4])
+    return f"{device.name.strip()} ({platform}), {device.global_mem_size / 2**30:.1f} GiB{float64}"
+
+
+class OpenCL(Gpu):
+    def __init__(self, device: Any, name: str) -> None:
+        self.device = device
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        self.options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
+        extensions = device.extensions.split()
+        group_size = targets.power_of_two_below(min(device.max_work_group_size, device.max_work_item_sizes[0]))
+        target = targets.Target(
+            dialect="opencl",
+            compiler=f"{device.name} {device.platform.version} {device.driver_version}",
+            group_size=min(group_size, targets.GROUP_SIZE),
+            threads=device.max_compute_units * THREADS_PER_UNIT,
+            local_bytes=min(device.local_mem_size, targets.MAX_LOCAL_BYTES),
+            constant_buffers=min(device.max_constant_args, device.max_constant_buffer_size // targets.TABLE_BYTES),
+            argument_bytes=device.max_parameter_size,
+            has_float64=bool(device.double_fp_config),
+            has_atomics64="cl_khr_int64_base_atomics" in extensions,
+        )
+        if not device.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR):
+            target = target.on_processor(device.max_compute_units)
+        if "cl_khr_subgroup_shuffle" in extensions:
+            target = self._with_subgroups(target, "cl_intel_required_subgroup_size" in extensions)
+        super().__init__(name, target, device.global_mem_size, device.max_mem_alloc_size)
+
+    def _with_subgroups(self, target: targets.Target, must_ask: bool) -> targets.Target:
+        self.options.append(f"-cl-std=CL{'3.0' if self.device.version.split()[1] >= '3.0' else '2.0'}")
+        if must_ask:
+            return target._replace(subgroup=min(INTEL_SUBGROUP, target.group_size), asks_for_subgroup=True)
+        probe = cl.Kernel(self._program("kernel void probe(global int *x) { *x = get_sub_group_size(); }"), "probe")
+        what = cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        return target._replace(subgroup=probe.get_sub_group_info(self.device, what, (target.group_size,)))
+
+    def reserve(self, size: int) -> Block | None:
+        try:
+            handle = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+            # A driver may wait for the first use before it looks for the memory.
+            cl.enqueue_copy(self.queue, handle, bytes(4), is_blocking=True)
+        except cl.Error as error:
+            if error.is_out_of_memory() or error.code == cl.status_code.INVALID_BUFFER_SIZE:
+                return None
+            raise
+        return Block(handle, pack_word(handle.int_ptr, size), size)
+
+    def release(self, block: Block) -> None:
+        block.handle.release()
+
+    def write(self, block: Block, host: NDArray[np.uint8]) -> None:
+        if host.size:
+            cl.enqueue_copy(self.queue, block.handle, host)
+
+    def read(self, block: Block, start: int, host: NDArray[np.uint8]) -> None:
+        if host.size:
+            cl.enqueue_copy(self.queue, host, block.handle, src_offset=start)
+
+    def copy(self, target: Block, source: DeviceBuffer) -> bool:
+        return False  # Each device has a context of its own.
+
+    def synchronize(self) -> None:
+        self.check_process()
+        self.queue.finish()
+
+    def _program(self, *text: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            return cl.Program(self.context, *text).build(self.options, cache_dir=False)
+
+    def build(self, source: str) -> bytes:
+        return bytes(self._program(source).binaries[0])
+
+    def assemble(self, source: str) -> str:
+        raise NotImplementedError("OpenCL does not show its assembly: see `source`")
+
+    def load(self, binary: bytes, signature: Signature) -> Any:
+        return cl.Kernel(self._program([self.device], [binary]), ENTRY)
+
+    def launch(self, kernel: Any, call: Call, buffers: Sequence[bytes], arguments: bytes) -> None:
+        values: list[Any] = [*buffers, arguments] if arguments else [*buffers]
+        if call.signature.has_local_memory:
+            values.append(cl.LocalMemory(call.local_bytes))
+        for number, value in enumerate(values):
+            kernel.set_arg(number, value)
+        size = self.target.group_size
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (call.groups * size,), (size,))
+        self.queue.flush()

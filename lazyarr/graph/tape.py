@@ -52,7 +52,7 @@ class Tape:
         """Take in a node whose arguments have been followed, if it depends on an input."""
         depends = node.dtype.kind in "fc" and any(arg in self.forms for arg in form.args)
         if depends:
-            self.forms[node] = form
+            self.forms[node] = form._replace(args=(*form.args,))  # The node's own tuple would add no references.
         return depends
 
 

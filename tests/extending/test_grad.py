@@ -114,6 +114,11 @@ def test_an_evaluation_overwrites_nothing_that_the_gradient_needs():
     np.testing.assert_allclose(la.grad(f)(x), expected, rtol=1e-14)
 
 
+def test_an_evaluation_spares_constants_that_nothing_else_holds():
+    weights = np.linspace(1, 2, 50_000)
+    np.testing.assert_array_equal(la.grad(lambda x: (x * weights).eval().sum())(weights + 1), weights)
+
+
 def test_an_evaluated_exponent_is_not_taken_for_a_constant():
     assert la.grad(lambda a: (X ** a.eval()).sum())(2.0) == pytest.approx((X**2 * np.log(X)).sum())
 

@@ -133,7 +133,7 @@ def _unroll_tiny(band: Band) -> Band:
         last = band.loops[-1]
         copies *= last.extent
         in_order = any(output.kind == "scatter" for output in band.phase.outputs)
-        large = len(band.phase.terms) * last.extent > MAX_UNROLLED_TERMS
+        large = SCANNED not in band.phase.roles and len(band.phase.terms) * last.extent > MAX_UNROLLED_TERMS
         if last.role != PARALLEL or last.tiles > 1 or last.extent > MAX_UNROLL or copies > most or in_order or large:
             break
         band = unroll(band, len(band.loops) - 1)

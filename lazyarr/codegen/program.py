@@ -58,7 +58,7 @@ class Pass(NamedTuple):
 
 
 class Wave(NamedTuple):
-    """A pass whose tasks are `turns`. Each runs its numbered passes alone, as the turn before gets past their numbers."""
+    """A pass whose tasks are `turns`. Each runs its numbered passes, as the turn before gets past their numbers."""
 
     turns: list[list[tuple[int, Pass]]]
     progress: int  # where the control block has a cache line for each turn

@@ -17,16 +17,16 @@ MAX_PINNED_BYTES = 1 << 26
 DEEP, DEEP_BROADCAST = 24, 160
 
 
-def choose(pending: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """Of distinct nodes, those that pin memory, and those whose graphs have grown deep."""
+def choose(pending: Sequence[Node], least: int) -> tuple[list[Node], list[Node]]:
+    """Of distinct nodes, those that pin memory, and those whose graphs are `least` operations deep."""
     with lock:
         graph = fingerprint(pending)[0]
-    pinning, deep = _choose(graph, len(pending))
+    pinning, deep = _choose(graph, len(pending), least)
     return [pending[n] for n in pinning], [pending[n] for n in deep]
 
 
 @functools.lru_cache(64)
-def _choose(graph: Fingerprint, roots: int) -> tuple[list[int], list[int]]:
+def _choose(graph: Fingerprint, roots: int, least: int) -> tuple[list[int], list[int]]:
     vertices, by_number = read_graph(graph)
     choices.estimate(vertices)
     held = {by_number[number] for number in range(roots)}
@@ -38,9 +38,9 @@ def _choose(graph: Fingerprint, roots: int) -> tuple[list[int], list[int]]:
         pins[vertex] = (vertex.kind == BUFFER and not vertex.held) or any(pins[x] for x in vertex.args)
         fed_by_deep = any(x in deep for x in vertex.args)
         if choices.is_bloated(vertex):
-            if vertex in held and depth[vertex] >= DEEP_BROADCAST:
+            if vertex in held and depth[vertex] >= max(least, DEEP_BROADCAST):
                 deep.add(vertex)
-        elif vertex in held and (depth[vertex] >= DEEP or fed_by_deep):
+        elif vertex in held and (depth[vertex] >= least or fed_by_deep):
             deep.add(vertex)
     pinning = {x for x in held if pins[x] and not choices.is_bloated(x)}
     pinned = sum(x.nbytes for x in vertices if x.kind == BUFFER and not x.held)

@@ -40,12 +40,16 @@ class _Watch:
             if self.site not in (None, site) and self.operations < 2 * MAX_OPERATIONS:
                 return
             self.site, self.operations = site, 0
+        self.cut(cuts.DEEP if due else None)
+
+    def cut(self, depth: int | None) -> None:
+        """Evaluate what pins memory, and what is `depth` operations deep."""
         live = list(dict.fromkeys(cell.home() for weak in self.cells if (cell := weak())))
         live = [cell for cell in live if cell.node.args]
-        self.cells = [ref(cell) for cell in (live[-RECHECKED:] if due else live)]
+        self.cells = [ref(cell) for cell in (live[-RECHECKED:] if depth else live)]
         for device, nodes in _by_device((cell.node, cell.device) for cell in live).items():
-            pinning, deep = cuts.choose(nodes)
-            _evaluate_quietly(pinning + deep if due or pinning else [], device)
+            pinning, deep = cuts.choose(nodes, depth or cuts.DEEP)
+            _evaluate_quietly(pinning + deep if depth or pinning else [], device)
         self.next_check = pool.allocated + CHECK_BYTES
 
 
@@ -89,12 +93,9 @@ def compute(placed: Sequence[tuple[Node, str]], export: bool = False) -> dict[No
     Cuts are counted from here, so a function that is called again is cut as before.
     """
     watch = _local.watch
-    watch.operations = 0
-    if len(watch.cells) > 4 * MAX_OPERATIONS:
-        # These may be side results that no evaluation has reached.
-        watch.cells = [weak for weak in watch.cells if (cell := weak()) and cell.node.args]
-        if len(watch.cells) > 2 * MAX_OPERATIONS:
-            watch.operations = 2 * MAX_OPERATIONS
+    watch.operations, watch.site = 0, None
+    if len(watch.cells) > 4 * MAX_OPERATIONS:  # A chain that none of these evaluations reaches may be growing.
+        watch.cut(2 * MAX_OPERATIONS)
     if len(placed) == 1:
         return evaluate(placed[0][:1], placed[0][1], export)
     handed = {}

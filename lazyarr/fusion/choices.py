@@ -21,6 +21,7 @@ Uses = Collection[tuple[Group, Walk]]
 LOAD_COST = 3
 # Writing a value and reading it back. On the reference machine that takes as long as 16 additions in the outer cache.
 STORE_COST = 16
+FAR_STORE_COST = 64  # the same beyond the cache
 # What costs no more than two loads and an operation is recomputed however often it is used.
 CHEAP = 2 * LOAD_COST + 2
 # LLVM needs about 0.2 ms for each unit of cost, and more than that in larger functions.
@@ -110,6 +111,15 @@ def is_patch(vertex: Vertex) -> bool:
     return vertex.box is None or not (0 < vertex.pieces <= MAX_PIECES or 2 * vertex.attr.size >= vertex.size)
 
 
+def patch_to_precede(vertex: Vertex, uses: Uses) -> Vertex | None:
+    """For a thin view that a later write reads: the patch that would have to copy all of its source to spare it."""
+    if vertex.kind != VIEW or MINOR * vertex.size > vertex.args[0].size:
+        return None
+    (source,) = vertex.args
+    patch = next((x for x in source.consumers if is_patch(x) and x.args[0] is source), None)
+    return patch if patch and any(group.patch and group is not patch.group for group, _ in uses) else None
+
+
 def has_own_nest(vertex: Vertex) -> bool:
     """Whether a vertex cannot be computed element by element inside another's nest."""
     return vertex.loops or is_patch(vertex)
@@ -161,7 +171,9 @@ def why_store(vertex: Vertex, uses: Uses) -> str:
     times = sum(_evaluations(walk) for _, walk in uses) / vertex.size
     if (is_bloated(vertex) or vertex.streamed) and vertex.nbytes > HUGE_BYTES and times <= 4:
         return ""
-    if (times - 1) * vertex.cost > STORE_COST:
+    # What a reduction reads can wait in its row's scratch space. A large map between stencils goes through memory.
+    far = vertex.kind == MAP and vertex.nbytes > MAX_ROW_BYTES and not any(group.reduces for group, _ in uses)
+    if (times - 1) * vertex.cost > (FAR_STORE_COST if far else STORE_COST):
         return f"it would be computed {times:.3g} times"
     return ""
 

@@ -32,6 +32,9 @@ def partition(vertices: Sequence[Vertex], fusion: bool) -> list[Group]:
     state = _Partition(fusion)
     for vertex in reversed(vertices):
         state.visit(vertex)
+    for view, patch in state.rescued.items():
+        if view.group and patch.group and not patch.group.later & view.group.bit:
+            run_before(view.group, [patch.group], state.groups)
     # More groups depend on a producer than on any of its consumers. Among equals, reads go before writes in place.
     return sorted(state.groups, key=lambda group: (-group.later.bit_count(), group.patch, -group.bit))
 
@@ -43,6 +46,7 @@ class _Partition:
         self.by_extents: defaultdict[tuple[int, ...], list[Group]] = defaultdict(list)
         self.uses: defaultdict[Vertex, dict[tuple[Group, Walk], None]] = defaultdict(dict)
         self.in_memory: dict[Vertex, str] = {}  # what a consumer needs as a buffer, and why
+        self.rescued: dict[Vertex, Vertex] = {}  # a small view, and the patch that it is copied out ahead of
         self.reachable: set[Vertex] = set()  # from a node that stays pending
 
     def visit(self, vertex: Vertex) -> None:
@@ -71,6 +75,9 @@ class _Partition:
         """Compute `vertex` at its uses, or return the reason not to."""
         if choices.has_own_nest(vertex):
             return _OWN_NEST[vertex.kind]
+        if patch := choices.patch_to_precede(vertex, uses):
+            self.rescued[vertex] = patch
+            return "what it is a view of is about to be written in place"
         if not self.fusion and vertex.kind != VIEW:
             return "fusion is off"
         if reason := choices.why_store(vertex, uses):
@@ -115,9 +122,12 @@ class _Partition:
         pieces = [walk for _, walk in own_reads(own, vertex, own.walk)] if vertex.kind == UPDATE else []
         if own.open and own.cuts_with(pieces) is None:
             own = Group(len(self.groups), vertex, patch=True)
-        # A gather's source and a patch's target are not read point by point, so they cannot share their reader's nest.
-        alone = vertex in self.in_memory or not self.fusion
+        # A gather's source is not read point by point, so it cannot share its reader's nest.
+        readers = {user for user, _ in uses} if vertex in self.in_memory else ()
+        alone = not self.fusion or vertex in self.rescued
         for group in [] if alone else reversed(self.by_extents[own.extents][-CANDIDATES:]):
+            if group in readers:
+                continue
             if group.admits(own, uses) and choices.should_join(group, vertex) and group.cuts_with(pieces) is not None:
                 if own.reduces:
                     group.roles, group.reduces = own.roles, True

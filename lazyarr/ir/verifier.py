@@ -1,4 +1,4 @@
-"""Checks that loop nests and SSA functions are well formed, so that a bug of ours is an exception and not a wrong number."""
+"""Checks loop nests and SSA functions, so that a bug of ours is an exception and not a wrong number."""
 
 from collections.abc import Mapping, Sequence
 

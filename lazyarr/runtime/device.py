@@ -61,7 +61,10 @@ class Device(ABC):
     """A place for buffers and kernels. Each buffer has the `word`, `memory` and `is_shared` of `memory.Buffer`."""
 
     name: str
-    has_float64 = True
+
+    @property
+    def has_float64(self) -> bool:
+        return True
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Any: ...

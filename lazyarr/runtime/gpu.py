@@ -34,7 +34,7 @@ class Gpu(Device):
     """All work goes through one queue, in order. `capacity` is its memory, and `largest` its limit for one buffer."""
 
     def __init__(self, name: str, target: Target, capacity: int, largest: int) -> None:
-        self.name, self.target, self.has_float64 = name, target, target.has_float64
+        self.name, self.target = name, target
         self.pool = Pool(self, capacity, largest)
         self._loaded: OrderedDict[Signature, Any] = OrderedDict()
         self._process = os.getpid()
@@ -70,6 +70,10 @@ class Gpu(Device):
         """Queue a loaded kernel. `buffers` has 8 bytes for each, and `arguments` may be empty."""
 
     # The interface
+
+    @property
+    def has_float64(self) -> bool:
+        return self.target.has_float64
 
     def check_process(self) -> None:
         if os.getpid() != self._process:

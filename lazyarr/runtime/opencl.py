@@ -20,6 +20,7 @@ from lazyarr.runtime.memory import pack_word
 
 try:
     import pyopencl as cl
+    from pyopencl.characterize import has_src_build_cache
 except ImportError as error:
     raise Unavailable(f'OpenCL needs pyopencl: install lazyarr with its extra "opencl" ({error})') from None
 
@@ -125,13 +126,15 @@ class OpenCL(Gpu):
             return cl.Program(self.context, *text).build(self.options, cache_dir=False)
 
     def build(self, source: str) -> bytes:
-        return bytes(self._program(source).binaries[0])
+        """A driver with a cache of its own is given the source again. To make a binary, PoCL takes five times as long."""
+        return source.encode() if has_src_build_cache(self.device) else bytes(self._program(source).binaries[0])
 
     def assemble(self, source: str) -> str:
         raise NotImplementedError("OpenCL does not show its assembly: see `source`")
 
     def load(self, binary: bytes, signature: Signature) -> Any:
-        return cl.Kernel(self._program([self.device], [binary]), ENTRY)
+        text = [binary.decode()] if has_src_build_cache(self.device) else [[self.device], [binary]]
+        return cl.Kernel(self._program(*text), ENTRY)
 
     def launch(self, kernel: Any, call: Call, buffers: Sequence[bytes], arguments: bytes) -> None:
         values: list[Any] = [*buffers, arguments] if arguments else [*buffers]

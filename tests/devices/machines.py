@@ -1,0 +1,61 @@
+"""The devices that tests run on: those that are there, and variants of them with other limits."""
+
+import functools
+import itertools
+import os
+
+import pytest
+
+from lazyarr.runtime import device as registry
+from tests.devices import emulation
+
+# A small GPU, so that small arrays take every path.
+LIKE_A_GPU = {"group_size": 256, "threads": 4096, "grain": 8, "contiguous": False}
+_numbers = itertools.count(100)
+
+
+def variant(name, **limits):
+    """A device of its own on the same hardware, whose kernels are made for other limits."""
+    kind = name.partition(":")[0]
+    model, own = registry.named(name), f"{kind}:{next(_numbers)}"
+    opened = registry._opened[own] = registry.find(kind)[getattr(model, "hardware", name)].open(own)
+    opened.hardware, opened.target = getattr(model, "hardware", name), model.target._replace(**limits)
+    return own
+
+
+def _cuda():
+    """A real GPU if there is one."""
+    if emulation.is_built() and not os.path.exists("/dev/nvidiactl"):
+        emulation.install()
+    return registry.named("cuda").name
+
+
+def _with_subgroups():
+    for name in registry.find("opencl"):
+        if registry.named(name).target.subgroup > 1:
+            return variant(name, **LIKE_A_GPU)
+    raise registry.Unavailable("no OpenCL device has sub-group shuffles")
+
+
+SPECIAL = {
+    "cuda": _cuda,
+    "opencl-tree": lambda: variant("opencl", subgroup=1, asks_for_subgroup=False, **LIKE_A_GPU),
+    "opencl-subgroups": _with_subgroups,
+}
+
+
+@functools.cache
+def device(machine):
+    return SPECIAL[machine]() if machine in SPECIAL else registry.named(registry.canonical(machine)).name
+
+
+def missing(reason):
+    """CI installs everything, so there nothing may be skipped."""
+    (pytest.fail if os.environ.get("LAZYARR_TEST_ALL_DEVICES") else pytest.skip)(reason)
+
+
+def device_or_skip(machine):
+    try:
+        return device(machine)
+    except registry.Unavailable as error:
+        missing(str(error))

@@ -152,8 +152,8 @@ def evaluate(roots: Sequence[Node], device: str, export: bool = False) -> dict[N
 def keep_on(node: Node, device: str) -> None:
     """Move the memory of an evaluated node to `device`, unless it is borrowed."""
     with lock:
-        if not node.buffer.borrowed:
-            node.settle(named(device).take(node.buffer))
+        if not node.buffer.borrowed and (moved := named(device).take(node.buffer)) is not node.buffer:
+            node.settle(moved)
 
 
 def _bring(operands: list[Any], device: str) -> None:

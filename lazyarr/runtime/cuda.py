@@ -106,6 +106,30 @@ class Cuda(Gpu):
             cuda.Context.synchronize()
         return True
 
+    def copy_foreign(self, source: int, start: int, nbytes: int) -> DeviceBuffer:
+        """`source` is an address, which is unique among all contexts. All streams of this GPU are waited for."""
+        copy = self.allocate(nbytes)
+        self._copy_between_contexts(int(copy.block.handle), source + start, nbytes)
+        return copy
+
+    def foreign_copy(self, buffer: DeviceBuffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        from pycuda import gpuarray
+
+        if cuda.Context.get_current() is None:
+            raise RuntimeError("pycuda has no current context: import pycuda.autoprimaryctx first")
+        copy = gpuarray.empty(shape, dtype)
+        if copy.nbytes:
+            self._copy_between_contexts(copy.ptr, int(buffer.block.handle), copy.nbytes)
+        return copy
+
+    def _copy_between_contexts(self, target: int, source: int, nbytes: int) -> None:
+        if cuda.Context.get_current() is not None:  # The user's pycuda may have a context that is not the primary one.
+            cuda.Context.synchronize()
+        with self.current():
+            cuda.Context.synchronize()
+            cuda.memcpy_dtod(target, source, nbytes)
+            cuda.Context.synchronize()
+
     def synchronize(self) -> None:
         self.check_process()
         with self.current():

@@ -60,6 +60,14 @@ class Gpu(Device):
         """Copy from a buffer of any GPU without a trip to the host, if the driver can."""
 
     @abstractmethod
+    def copy_foreign(self, source: Any, start: int, nbytes: int) -> DeviceBuffer:
+        """A copy of the bytes from `start` on, counted from the first element of another library's array."""
+
+    @abstractmethod
+    def foreign_copy(self, buffer: DeviceBuffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        """A copy as an array of the driver's own Python package."""
+
+    @abstractmethod
     def build(self, source: str) -> bytes: ...
 
     @abstractmethod

@@ -15,7 +15,7 @@ from lazyarr.codegen.gpu.c import ENTRY
 from lazyarr.codegen.gpu.signature import Call, Signature
 from lazyarr.runtime.device import Found, Unavailable
 from lazyarr.runtime.gpu import Gpu
-from lazyarr.runtime.gpu_memory import Block, DeviceBuffer
+from lazyarr.runtime.gpu_memory import Block, DeviceBuffer, transfer
 from lazyarr.runtime.memory import pack_word
 
 try:
@@ -115,6 +115,29 @@ class OpenCL(Gpu):
 
     def copy(self, target: Block, source: DeviceBuffer) -> bool:
         return False  # Each device has a context of its own.
+
+    def copy_foreign(self, source: Any, start: int, nbytes: int) -> DeviceBuffer:
+        """`source` is a pyopencl array. From another context, OpenCL has no way but through the host."""
+        source.finish()
+        if source.queue is not None:
+            source.queue.finish()
+        data, offset = source.base_data, source.offset + start
+        if source.context != self.context:
+            host = np.empty(nbytes, np.uint8)
+            with transfer("pyopencl", "cpu", nbytes):
+                cl.enqueue_copy(source.queue or cl.CommandQueue(source.context), host, data, src_offset=offset)
+            return self.upload(host)
+        copy = self.allocate(nbytes)
+        cl.enqueue_copy(self.queue, copy.block.handle, data, byte_count=nbytes, src_offset=offset).wait()
+        return copy
+
+    def foreign_copy(self, buffer: DeviceBuffer, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        from pyopencl import array
+
+        copy = array.empty(self.queue, shape, dtype)
+        if copy.nbytes:
+            copy.add_event(cl.enqueue_copy(self.queue, copy.base_data, buffer.block.handle, byte_count=copy.nbytes))
+        return copy
 
     def synchronize(self) -> None:
         self.check_process()

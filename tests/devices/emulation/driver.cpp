@@ -161,12 +161,6 @@ CUresult cuMemFree(CUdeviceptr address) {
   return allocations.erase(address), CUDA_SUCCESS;
 }
 
-CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
-  REQUIRE(attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, NOT_SUPPORTED);
-  REQUIRE(find(address, 1), INVALID_VALUE);
-  return *(int*)value = find(address, 1)->context->device, CUDA_SUCCESS;
-}
-
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
   IN_CONTEXT;
   REQUIRE(is_on_device(to, bytes), INVALID_VALUE);

@@ -9,8 +9,7 @@ import json
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from benchmarks.engines import ENGINES, installed_peers
-from benchmarks.timing import empty_cache, measure_all, over_best_peer, over_numpy
+from benchmarks.timing import add_engines_option, empty_cache, measure_all, over_best_peer, over_numpy
 from benchmarks.workloads import PIPELINES, WORKLOADS, YARDSTICK
 
 SUITES = {"yardstick": YARDSTICK, "pipelines": PIPELINES}
@@ -30,20 +29,15 @@ def summarise(table, engine):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join([*SUITES, *WORKLOADS])}")
-    parser.add_argument(
-        "--engines",
-        default=",".join([*installed_peers(), "lazyarr"]),
-        help=f"any of {','.join(ENGINES)}; ceiling needs a C compiler with OpenMP (default: %(default)s)",
-    )
+    add_engines_option(parser)
     parser.add_argument("--json", type=Path, help="where to save the times")
     options = parser.parse_args()
-    engines = list(dict.fromkeys(["numpy", *options.engines.split(",")]))
     names = [name for given in options.names or SUITES for name in SUITES.get(given, [given])]
-    if unknown := {*names} - {*WORKLOADS} | {*engines} - {*ENGINES}:
-        parser.error(f"no such workload or engine: {', '.join(sorted(unknown))}")
+    if unknown := {*names} - {*WORKLOADS}:
+        parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     with empty_cache():
-        table = measure_all(names, engines)
-    for engine in engines:
+        table = measure_all(names, options.engines)
+    for engine in options.engines:
         summarise(table, engine)
     if options.json:
         options.json.write_text(json.dumps(table, indent=1))

@@ -20,6 +20,7 @@ from distributed import Client, LocalCluster, wait
 from lazyarr.dask import fuse
 
 REPEATS = 3
+NO_DASHBOARD = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 def normal_cdf(d):
@@ -49,7 +50,7 @@ def peak_megabytes():
 
 def measure(program, prepare, size, chunk):
     """The first time, the median of the later ones, a checksum, and the sum of the workers' peak memory."""
-    with LocalCluster(2, threads_per_worker=1, dashboard_address=None) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **NO_DASHBOARD) as cluster, Client(cluster) as client:
         rng = da.random.default_rng(0)
         inputs = [rng.uniform(0.5, 1.5, size, chunks=chunk) for _ in range(program.__code__.co_argcount)]
         wait(inputs := client.persist(inputs))

@@ -21,15 +21,10 @@ def numpy_engine(name, inputs):
     return lambda: WORKLOADS[name].run(np, *inputs)
 
 
-def lazyarr_engine(name, inputs, device=None):
-    arrays = [la.asarray(x, device=device) for x in inputs]
+def lazyarr_engine(name, inputs):
+    arrays = [la.asarray(x) for x in inputs]
     la.eval(*arrays)
-
-    def call():
-        with la.config(device=device):
-            return la.get(WORKLOADS[name].run(la, *arrays))
-
-    return call
+    return lambda: la.get(WORKLOADS[name].run(la, *arrays))
 
 
 def rewritten_engine(module, name, inputs):
@@ -93,6 +88,15 @@ ENGINES = {
     "torch": torch_engine,
     "lazyarr": lazyarr_engine,
     "ceiling": ceiling_engine,
+}
+TITLES = {
+    "numpy": "NumPy",
+    "numexpr": "numexpr",
+    "numba": "Numba",
+    "jax": "JAX",
+    "torch": "torch.compile",
+    "lazyarr": "lazyarr",
+    "ceiling": "C ceiling",
 }
 PEERS = ["numpy", "numexpr", "numba", "jax", "torch"]
 

@@ -1,5 +1,6 @@
 """Times workloads on several engines in one run, checking each result against NumPy."""
 
+import argparse
 import contextlib
 import os
 import statistics
@@ -10,10 +11,28 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.engines import ENGINES, PEERS
+from benchmarks.engines import ENGINES, PEERS, installed_peers
 from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads.sweep import inputs_of_size
 
 ROUNDS, CALLS = 3, 3
+# Seconds between engines, which lets the threads of the previous one stop spinning.
+PAUSE = 0.05
+
+
+def add_engines_option(parser):
+    def engines(text):
+        names = list(dict.fromkeys(["numpy", *text.split(",")]))
+        if unknown := {*names} - {*ENGINES}:
+            raise argparse.ArgumentTypeError(f"no such engine: {', '.join(sorted(unknown))}")
+        return names
+
+    parser.add_argument(
+        "--engines",
+        type=engines,
+        default=",".join([*installed_peers(), "lazyarr"]),
+        help=f"any of {','.join(ENGINES)}; ceiling needs a C compiler with OpenMP (default: %(default)s)",
+    )
 
 
 @contextlib.contextmanager
@@ -37,7 +56,12 @@ def microseconds(*calls):
     for call in calls:
         call()
     counts = [max(1, round(20 / timed(call)[1])) for call in calls]
-    rounds = [[timeit.timeit(call, number=n) / n * 1e6 for call, n in zip(calls, counts)] for _ in range(5)]
+
+    def batch(call, count):
+        time.sleep(PAUSE)
+        return timeit.timeit(call, number=count) / count * 1e6
+
+    rounds = [list(map(batch, calls, counts)) for _ in range(5)]
     return [statistics.median(times) for times in zip(*rounds)]
 
 
@@ -56,7 +80,7 @@ def measure(name, engines):
             raise SystemExit(f"{name}: {engine} disagrees with NumPy\n{error}") from None
     for _ in range(ROUNDS):
         for engine, call in calls.items():
-            time.sleep(0.05)  # lets the previous engine's threads stop spinning
+            time.sleep(PAUSE)
             samples[engine] += [timed(call)[1] for _ in range(CALLS)]
     return {engine: {"first": first[engine], "warm": statistics.median(samples[engine])} for engine in calls}
 
@@ -70,6 +94,18 @@ def measure_all(names, engines):
         cells = (f"{row[x]['warm']:9.1f} ({row[x]['first']:.0f})" if x in row else f"{'-':>9}" for x in engines)
         print(f"{name:20}" + "".join(f"{cell:17}" for cell in cells), flush=True)
     return table
+
+
+def measure_size(size, engines):
+    """Return {engine: {"warm": microseconds}} for ten operations on `size` elements."""
+    inputs = inputs_of_size(size)
+    calls = [ENGINES[engine]("ten_operations", inputs) for engine in engines]
+    expected = WORKLOADS["ten_operations"].run(np, *inputs)
+    for call in calls:
+        WORKLOADS["ten_operations"].check(call(), expected)
+    times = dict(zip(engines, microseconds(*calls)))
+    print(f"{size:11,} elements, µs:", *(f"{engine} {warm:,.1f} " for engine, warm in times.items()), flush=True)
+    return {engine: {"warm": warm} for engine, warm in times.items()}
 
 
 def over_numpy(row, engine="lazyarr"):

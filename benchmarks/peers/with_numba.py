@@ -239,6 +239,13 @@ def radial_profile(x, y, weight):
     return (partial.sum(axis=0),)
 
 
-@threaded
-def ten_operations(a, b):
+def _ten_operations(a, b):
     return (np.sqrt(a * a + b * b) * 0.5 + (a - b) / (a + b) - 1,)
+
+
+_on_one_thread, _on_all_threads = serial(_ten_operations), threaded(_ten_operations)
+
+
+def ten_operations(a, b):
+    """Numba starts its threads at any size, so a user would choose."""
+    return (_on_all_threads if a.size > 100_000 else _on_one_thread)(a, b)

@@ -90,12 +90,23 @@ def _can_overwrite(step: Step, result: Vertex, victim: Vertex) -> bool:
     for phase in step.phases:
         output = next((x for x in phase.outputs if x.access.slot == result.slot), None)
         loads = [(access, gathered) for access, gathered in phase.loads() if access.slot == victim.slot]
-        if output and output.kind != "store":
+        if (output and output.kind != "store") or _steers_a_gather(phase, victim):
             return False
         if loads and (output is None or any(gathered or access[2:] != output.access[2:] for access, gathered in loads)):
             return False
         written = written or output
     return written is not None
+
+
+def _steers_a_gather(phase: Phase, vertex: Vertex) -> bool:
+    """A vector that steps back at the end of a row reads results that it has stored, and they are no valid offsets."""
+    follows: list[bool] = []
+    for term in phase.terms:
+        indirectly = any(follows[arg] for arg in term.args)
+        if term.kind == "load" and indirectly:
+            return True
+        follows.append(indirectly or (term.kind == "load" and bool(term.access and term.access.slot == vertex.slot)))
+    return False
 
 
 def _stages(step: Step, reused: dict[int, int], local: frozenset[int]) -> list[Stage]:
@@ -125,7 +136,7 @@ def _place_patch(step: Step, results: list[Vertex], free: list[Vertex], local: f
         whole = Access(old.slot, old.dtype, 0, (1,))
         return Placed([_copy((old.size,), whole, whole._replace(slot=vertex.slot)), stage], results, {}, [])
     reused = {vertex.slot: old.slot}
-    if vertex.kind == UPDATE and any(gathered or _clashes(x, output.access, phase, old) for x, gathered in loads):
+    if _steers_a_gather(phase, old) or any(gathered or _clashes(x, output.access, phase, old) for x, gathered in loads):
         # The new values depend on old ones that they replace, so they wait in a spare buffer.
         parked = Access(vertex.spare, vertex.dtype, 0, dense_strides(phase.extents))
         first = Stage((phase._replace(outputs=(output._replace(access=parked),)),))

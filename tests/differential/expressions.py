@@ -228,13 +228,15 @@ class Expressions:
 
     def shared(self, shape, depth):
         """One temporary with two consumers, which nobody else holds."""
-        text, value = self.operand(shape, depth)
+        text = self.transcendental(shape, depth) if self.chance(0.4) else self.operand(shape, depth)[0]
+        value = self.value(text)
         names, saved = self.both.expected.names, (self.variables, self.focus)
         name = f"t{depth}"
         need(name not in names)
         names[name], self.variables, self.focus = value, [*self.variables, name], name
         try:
-            return f"(lambda {name}: {self.combined((name, value), self.operand(shape, depth + 1))})({text})"
+            other = self.shuffled(name, shape) if self.chance(0.4) else self.operand(shape, depth + 1)[0]
+            return f"(lambda {name}: {self.combined((name, value), (other, self.value(other)))})({text})"
         finally:
             del names[name]
             self.variables, self.focus = saved
@@ -266,13 +268,22 @@ class Expressions:
             return self.axis(shape)
         return None if self.chance(0.5) else tuple(a for a in range(len(shape)) if self.chance(0.6))
 
+    def shuffled(self, text, shape):
+        """The elements of `text` in other places, where they still broadcast to `shape`."""
+        own = self.value(text).shape
+        axis = self.rng.choice([0, self.axis(own)])
+        backward = f"np.arange({own[axis]})[::-1]"
+        moves = [f"np.flip({text}, {axis})", f"np.take({text}, {backward}, {axis})", f"{text}.T", f"{text}[-1:]"]
+        text = self.rng.choice(moves)
+        need(all(n in (1, m) for n, m in zip(self.value(text).shape, shape)))
+        return text
+
     def row_program(self, shape, depth):
         """Reduce or scan, then combine with the elements again, which need not be those of the same row."""
         text, value = self.operand(shape, depth)
         inner = self.scanned(text, value) if self.chance(0.2) else self.reduced(text, value, self.axes(shape), True)
-        if self.chance(0.25):
-            inner = self.rng.choice([f"np.flip({inner}, {self.axis(shape)})", f"{inner}.T", f"{inner}[:1]"])
-            need(all(n in (1, m) for n, m in zip(self.value(inner).shape, shape)))
+        if self.chance(0.4):
+            inner = self.shuffled(inner, shape)
         other = (text, value) if self.chance(0.6) else self.operand(shape, depth)
         return self.combined(other, (inner, self.value(inner)))
 

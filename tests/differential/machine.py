@@ -46,8 +46,8 @@ class Machine(RuleBasedStateMachine):
         }
         self.add({"load": 1}, seed)
 
-    map_step = _step(compute=8, load=1, copy=1, view=1)
-    chain_step = _step(compute=5, reduce=3, contract=1, evaluate=1)
+    map_step = _step(compute=6, mix_rows=3, look_up=1, load=1, copy=1, view=1)
+    chain_step = _step(compute=4, mix_rows=2, reduce=3, contract=1, evaluate=1)
     write_step = _step(assign=3, shift=3, update=3, assign_element=1)
     alias_step = _step(view=3, shift=2, copy=2, delete=2, lend=1)
     index_step = _step(assign_masked=3, assign_fancy=3, accumulate_at=2, select=3, count=1)

@@ -28,6 +28,7 @@ SHAPES = [
     [(4, 7), (3, 6), (2, 6), (2, 20)],
     [(300, 6000), (2, 4)],  # an unrolled axis
     [(16_384, 40_000)],  # several tiles: split reductions, chained scans, private scatters, memory handed over
+    [(100, 700), (100, 200)],
     [(2, 5), (16_384, 20_000)],  # few long rows
     [(130, 300), (130, 300)],  # several tiles of rows, and of a transpose
     [(40, 70), (1000, 2200)],  # sweeps over columns
@@ -104,6 +105,13 @@ class Statements:
         need(casts_validly(value, target.dtype) and (is_complex(target) or not is_complex(value)))
         return self._unaliased(text, target, plain), value
 
+    def _neighbouring_windows(self, extent):
+        """Two slices of one length and one step, which mostly overlap."""
+        step, apart = self.rng.choice([1, 1, 1, 2]), self.rng.choice([0, 1, 1, 2, extent // 4])
+        length = max(self.rng.choice([extent, extent // 3, extent // 3]) - apart, 0)
+        first = self.rng.randint(0, max(extent - length - apart, 0))
+        return self.rng.sample([slice(start, start + length, step) for start in (first, first + apart)], 2)
+
     def _fancy_key(self, target):
         need(target.size)
         axis = self.write.axis(target.shape)
@@ -129,6 +137,30 @@ class Statements:
     def compute(self):
         shape = self._array()[1].shape if self.chance(0.7) else self.shape
         return self._named(self.write.of_shape(shape, self.rng.choice([1, 1, 2, 2, 3])))
+
+    def mix_rows(self):
+        """What would run row by row, but for a consumer that reads other rows than its own."""
+        write, shape = self.write, self._array()[1].shape
+        text, value = write.operand(shape, 0)
+        made = self.rng.choice(
+            [
+                lambda: write.reduced(text, value, len(shape) - 1, keepdims=True),
+                lambda: write.scanned(text, value),
+                lambda: write.transcendental(shape, 0),
+            ]
+        )()
+        moved = write.shuffled(made, shape)
+        other = made if self.value(made).shape == shape else text
+        return self._named(write.attempt({write.combined: 1}, *((x, self.value(x)) for x in (other, moved))))
+
+    def look_up(self):
+        """Gathers whose offsets are not checked, as they are known to be in range."""
+        text, value = self.write.operand(self._array()[1].shape, 1)
+        need(not is_complex(value) and value.size)
+        table = f"np.arange(-9.0, 9, {self.rng.choice([0.25, 4])})"
+        found = self.rng.choice([f"np.searchsorted({table}, {text})", f"np.interp({text}, {table}, {table} ** 2)"])
+        need(adds_exactly(value.astype(float)))
+        return self._named(found)
 
     def view(self):
         text = self._view(*self._array())
@@ -188,8 +220,14 @@ class Statements:
 
     def shift(self):
         """The source is the target's own array, somewhere else."""
-        text, target = self._target(views=(0, 1, 1, 1))
-        source = self.write.attempt({self.write.seen_as: 1}, target.shape)
+        if self.chance(0.6):
+            text, whole = self._target(views=(0, 0, 1))
+            windows = zip(*map(self._neighbouring_windows, whole.shape))
+            text, source = (text + key_text(key) for key in windows)
+            target = self.value(text)
+        else:
+            text, target = self._target(views=(0, 1, 1, 1))
+            source = self.write.attempt({self.write.seen_as: 1}, target.shape)
         need(self.value(source).dtype == target.dtype)
         return f"{text}[...] = {self._unaliased(source, target, plain=True)}{self.rng.choice(['', ' + True'])}"
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
+from lazyarr.frontend.gathering import lookup
 
 VALUES = np.random.default_rng(0).random(50_000)
 
@@ -101,3 +102,11 @@ def test_bad_index_leaves_the_inputs_of_its_neighbours_usable():
     with pytest.raises(IndexError, match="test_work"):
         la.eval(good, bad)
     np.testing.assert_array_equal(good.get(), VALUES * 2)
+
+
+def test_gather_leaves_its_dead_offsets_alone():
+    """The last vector repeats some lanes, and would take their results for offsets."""
+    table = np.linspace(1, 2, 1001)
+    found = lookup(la.asarray(table), la.asarray(np.arange(1001)))
+    assert " over " not in str(la.explain(found))
+    np.testing.assert_array_equal(found.get(), table)

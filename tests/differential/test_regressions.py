@@ -1,0 +1,29 @@
+"""Programs that once disagreed with NumPy, cut down to what matters."""
+
+import pytest
+
+from tests.differential.lockstep import replay
+
+PROGRAMS = {
+    "mask_of_empty_selection": """
+        x = data(0, (47, 47), 'int8')
+        v = x[x < -99]
+        m = v < 1; v[m] = v[m]
+        show(v[v > 1].any(), v[v > 1] + 1)
+    """,
+    "evaluation_keeps_the_strides_of_a_view": """
+        v = (data(0, (19, 9, 6), 'float32') * 2)[:9, :7:2, 1:]
+        evaluate(v)
+        v.reshape(-1)[:] = 0
+        show(v)
+    """,
+    "concatenation_of_pieces_in_conflicting_orders": """
+        show(np.concatenate([data(0, (5, 3, 1, 7), 'int64'), data(1, (5, 3, 3, 7), 'int64', 'F')], 2))
+    """,
+}
+
+
+@pytest.mark.parametrize("checked", [False, True])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program_agrees_with_numpy(name, checked):
+    replay(PROGRAMS[name], eager_size=0, checked=checked)

@@ -77,7 +77,7 @@ class _Batch:
                 operands[result.slot] = self.device.allocate(result.nbytes)
             else:
                 dead = operands[result.overwrites]
-                operands[result.slot] = dead.buffer if type(dead) is Node else dead
+                operands[result.slot] = self.device.reuse(dead.buffer if type(dead) is Node else dead)
         if profiles := profiling.active():
             self.device.synchronize()
         start = time.perf_counter()

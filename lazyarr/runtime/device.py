@@ -69,6 +69,10 @@ class Device(ABC):
     @abstractmethod
     def allocate(self, nbytes: int) -> Any: ...
 
+    def reuse(self, buffer: Any) -> Any:
+        """A dead buffer, made ready for new values."""
+        return buffer
+
     @abstractmethod
     def take(self, buffer: Any) -> Any:
         """`buffer` itself if it is here, or else a copy of it that is."""

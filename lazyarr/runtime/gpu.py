@@ -91,6 +91,10 @@ class Gpu(Device):
         self.check_process()
         return self.pool.lend(nbytes)
 
+    def reuse(self, buffer: DeviceBuffer) -> DeviceBuffer:
+        buffer.mirror, buffer.parts_read = None, 0
+        return buffer
+
     def take(self, buffer: Any) -> DeviceBuffer:
         if type(buffer) is not DeviceBuffer:
             return self.upload(buffer.memory.reshape(-1).view(np.uint8))

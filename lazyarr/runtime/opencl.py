@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -28,6 +29,10 @@ except ImportError as error:
 THREADS_PER_UNIT = 2048
 # Intel's compiler chooses a sub-group size for each kernel unless it is told one. All its devices have this one.
 INTEL_SUBGROUP = 16
+
+# PoCL 7 repeats a load after a barrier instead of keeping its value, which gives wrong sums:
+# https://github.com/pocl/pocl/pull/2269
+os.environ.setdefault("POCL_PREGION_VALUE_REMAT", "0")
 
 
 def find() -> list[Found]:
@@ -149,7 +154,7 @@ class OpenCL(Gpu):
             return cl.Program(self.context, *text).build(self.options, cache_dir=False)
 
     def build(self, source: str) -> bytes:
-        """A driver with a cache of its own is given the source again. To make a binary, PoCL takes five times as long."""
+        """A driver with a cache of its own is given the source again: PoCL takes five times as long for a binary."""
         return source.encode() if has_src_build_cache(self.device) else bytes(self._program(source).binaries[0])
 
     def assemble(self, source: str) -> str:

@@ -1,0 +1,242 @@
+"""Where data is and when it moves, and what happens at a device's limits."""
+
+import concurrent.futures
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lazyarr as la
+from lazyarr.engine.settings import describe_devices
+from lazyarr.runtime.device import named
+from tests.devices import machines
+
+HOST = np.arange(5000, dtype="f4")
+
+
+def moves(profile):
+    return [(x.name, x.nbytes) for x in profile.transfers]
+
+
+def python(program, **environment):
+    done = subprocess.run([sys.executable, "-c", program], env=os.environ | environment, capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+# Transfers
+
+
+def test_an_input_is_uploaded_once_and_results_stay(gpu):
+    with la.profile() as profile:
+        x = la.asarray(HOST)
+        la.eval(x)
+        assert moves(profile) == [(f"cpu to {gpu}", HOST.nbytes)]
+        y = (x + x).eval()
+        z = (y + x).eval()
+        assert len(profile.transfers) == 1
+        np.testing.assert_array_equal(z.get(), 3 * HOST)
+    assert z.device == gpu
+    assert moves(profile)[1:] == [(f"{gpu} to cpu", HOST.nbytes)]
+    assert f"cpu to {gpu}" in repr(profile)
+
+
+def test_reading_an_element_downloads_only_that(gpu):
+    x = la.asarray(HOST).eval()
+    with la.profile() as profile:
+        assert x[77] == 77
+        np.testing.assert_array_equal(x[20:10:-3].get(), HOST[20:10:-3])
+    assert [nbytes for _, nbytes in moves(profile)] == [4, 40]
+
+
+def test_reading_every_element_downloads_the_array_once(gpu):
+    x = la.asarray(HOST).eval()
+    with la.profile() as profile:
+        assert [x[k] for k in range(500)] == list(range(500))
+    assert sum(nbytes for _, nbytes in moves(profile)) < 2 * HOST.nbytes
+
+
+def test_a_write_after_a_read_reaches_the_device_and_not_the_snapshot(gpu):
+    x = la.asarray(HOST).eval()
+    snapshot = np.asarray(x)
+    x[3] = -1
+    x += x
+    assert (x[3], x[4], snapshot[3]) == (-2, 8, 3)
+
+
+def test_a_write_by_numpy_reaches_the_device(gpu):
+    x = la.asarray(HOST[::-1]).eval()
+    x.sort()
+    np.testing.assert_array_equal((x + x).get(), 2 * HOST)
+
+
+def test_shared_memory_is_uploaded_for_each_evaluation(gpu):
+    x = la.asarray(HOST)
+    shared = np.asarray(x.data)
+    assert (x + x).get()[1] == 2
+    shared[1] = 10
+    assert (x + x).get()[1] == 20
+
+
+def test_arrays_move_between_devices(gpu):
+    other = machines.variant(gpu)
+    x = la.asarray(HOST).eval()
+    with la.profile() as profile:
+        y = x.to_device(other).eval()
+        x += x
+        back = y.to_device("cpu")
+        np.testing.assert_array_equal((back + back).get(), 2 * HOST)
+    assert (y.device, back.device) == (other, "cpu")
+    assert moves(profile) == [(f"{gpu} to {other}", HOST.nbytes), (f"{other} to cpu", HOST.nbytes)]
+    np.testing.assert_array_equal(x.get(), 2 * HOST)
+
+
+def test_a_steady_loop_compiles_and_allocates_nothing(gpu):
+    x, pool = la.asarray(HOST), named(gpu).pool
+    for step in range(6):
+        if step == 3:
+            held = pool.held
+        with la.profile() as profile:
+            x = (x * 0.5 + step).eval()
+    assert (len(profile.launches), len(profile.compiles), len(profile.transfers), pool.held) == (1, 0, 0, held)
+
+
+def test_kernels_come_from_the_disk_cache(gpu):
+    def compiles():
+        with la.config(device=machines.variant(gpu, compiler="for this test alone")), la.profile() as profile:
+            x = la.asarray(HOST)
+            np.testing.assert_array_equal((x + x).get(), 2 * HOST)
+        return len(profile.compiles)
+
+    assert compiles() <= 1
+    assert compiles() == 0
+
+
+def test_any_thread_can_use_a_device(gpu):
+    x = la.asarray(HOST)
+    with concurrent.futures.ThreadPoolExecutor(3) as threads:
+        for doubled in threads.map(lambda _: (x + x).get(), range(9)):
+            np.testing.assert_array_equal(doubled, 2 * HOST)
+
+
+# Errors, after which arrays stay usable
+
+
+def test_operands_on_two_devices(gpu):
+    x, y = la.asarray(HOST), la.asarray(HOST, device="cpu")
+    with pytest.raises(ValueError, match=f"different devices, cpu and {gpu}"):
+        x + y
+    np.testing.assert_array_equal((x + y.to_device(gpu)).get(), 2 * HOST)
+
+
+def test_a_bad_index_names_its_value(gpu):
+    x = la.asarray(HOST)
+    with pytest.raises(IndexError, match=r"index 5000 is out of bounds.*test_runtime\.py"):
+        x[la.arange(1, 5001)].get()
+    np.testing.assert_array_equal(x.get(), HOST)
+
+
+def test_exhausted_memory(gpu):
+    small = machines.variant(gpu)
+    named(small).pool.capacity = 3 * HOST.nbytes
+    x = la.asarray(HOST, device=small)
+    first, second = (x + x).eval(), x + x
+    with pytest.raises(MemoryError, match=f"unable to allocate 20,000 bytes on {small}"):
+        second.eval()
+    del first
+    np.testing.assert_array_equal(second.get(), 2 * HOST)
+
+
+def test_an_array_beyond_the_largest_allocation(gpu):
+    with pytest.raises(MemoryError, match=f"over the limit of .* on {gpu}"):
+        la.ones(1 << 42, "f4").eval()
+
+
+@pytest.mark.on("cuda")
+def test_the_driver_refuses_memory(gpu):
+    device = named(machines.variant(gpu))
+    device.pool.capacity = device.pool.largest = 1 << 60
+    with pytest.raises(MemoryError, match="unable to allocate"):
+        device.allocate(1 << 50)
+
+
+def test_float64_on_a_device_without_it(gpu):
+    x = la.asarray(HOST, device=machines.variant(gpu, has_float64=False))
+    with pytest.raises(TypeError, match="has no float64"):
+        (x * np.float64(2)).get()
+    np.testing.assert_array_equal((x + x).get(), 2 * HOST)
+
+
+@pytest.mark.on("cuda")
+def test_float32_needs_no_float64(gpu):
+    def program(xp):
+        x = xp.arange(300_000, dtype="f4") % 7 + 1000
+        return x.sum(), x.mean(), x.std(), (x.astype("i8") // 3).sum(), (x**1.5).max()
+
+    with la.config(device=machines.variant(gpu, has_float64=False)):
+        results = program(la)
+        assert "f64 v" not in la.explain(results).source()
+        for got, want in zip(la.get(results), program(np)):
+            np.testing.assert_allclose(got, want, rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", ["gpu", "cuda:", "opencl:-1", "cpu:0", 0])
+def test_unknown_device(name):
+    with pytest.raises(ValueError, match="unknown device"):
+        la.zeros(3, device=name)
+
+
+def test_numbered_devices(gpu):
+    kind = gpu.partition(":")[0]
+    assert la.zeros(3, device=f"{kind}:0").device == kind
+    assert kind in la.devices()
+    assert f"\n{kind} " in describe_devices()
+    with pytest.raises(ValueError, match=f"there is no device '{kind}:99'"):
+        la.zeros(3, device=f"{kind}:99")
+
+
+@pytest.mark.parametrize(("kind", "package"), [("opencl", "pyopencl"), ("cuda", "pycuda")])
+def test_a_missing_package_says_what_to_install(kind, package):
+    hidden = f"import sys; sys.modules[{package!r}] = None; import lazyarr as la; "
+    listing = "from lazyarr.engine.settings import describe_devices as d; print(la.devices(), d()); "
+    output = python(hidden + listing + "print(la.ones(3, device='cpu').sum()); la.ones(3)", LAZYARR_DEVICE=kind)
+    assert f"'{kind}'" not in output.splitlines()[0]
+    assert "\n3.0\n" in output
+    assert output.count(f'its extra "{kind}"') >= 2  # in the listing, and in the error
+
+
+def test_a_missing_cuda_driver():
+    if not machines.emulation.is_built():
+        machines.missing("the emulation of CUDA is not built")
+    program = "from tests.devices import emulation; emulation.install(); import lazyarr; lazyarr.ones(3, device='cuda')"
+    assert "no CUDA device was found: it needs an NVIDIA GPU" in python(program, CUDA_VISIBLE_DEVICES="")
+
+
+def test_a_forked_process_is_told_not_to_use_the_device(gpu, monkeypatch):
+    x = la.asarray(HOST).eval()
+    monkeypatch.setattr(named(gpu), "_process", -1)
+    with pytest.raises(RuntimeError, match="after a fork"):
+        (x + x).get()
+
+
+# What explain shows
+
+
+def test_only_what_a_kernel_never_writes_is_loaded_as_read_only(gpu):
+    x, y = la.asarray(HOST).eval(), la.asarray(HOST).eval()
+    x += y
+    plan = la.explain(x)
+    assert "reads and writes $1 in global memory\n" in repr(plan)
+    assert "reads $2 in global memory, by read-only loads" in repr(plan)
+    assert "$2 is read by kernel 1 and written by none" in repr(plan)
+    assert plan.source().count("restrict") == 1
+
+
+@pytest.mark.on("cuda")
+def test_cuda_loads_16_bytes_and_does_not_contract(gpu):
+    x = la.asarray(HOST).eval()
+    ptx = la.explain(x * x + x).assembly()
+    assert "ld.global.nc.v4" in ptx
+    assert "st.global.v4" in ptx
+    assert "fma" not in ptx

@@ -108,7 +108,7 @@ class _Batch:
 
     def report(self, profiles: Sequence[profiling.Profile], seconds: float) -> None:
         for (name, inputs, written, temporary), share in zip(self.summaries, self.works):
-            own = seconds * share / sum(self.works)
+            own = seconds * share / (sum(self.works) or 1)
             launch = profiling.Launch(name, profiling.user_line(), own, sum(inputs.values()), written, temporary)
             for profile in profiles:
                 profile.launches.append(launch)

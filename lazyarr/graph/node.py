@@ -10,7 +10,7 @@ slicing are all `view` nodes.
 | scalar | | | one number, passed to kernels as an argument |
 | index | | | 0, 1, 2, ... |
 | map | the op's name | operands | the op, element by element |
-| require | | condition, value, [what a recovery reads] | the value; a fault when computed where the condition fails |
+| require | | condition, value | the value; a fault when computed where the condition fails |
 | view | a layout | source | the elements of the source that the layout visits |
 | gather | a layout | source, offsets | the same, each moved by its offset |
 | reduce | `Reduction` | operands | the reduction over the reduced axes |

@@ -23,7 +23,8 @@ from lazyarr.runtime.driver import CANCEL, END, FINISH, UNLIMITED, WORK, driver,
 from lazyarr.runtime.memory import Buffer, allocate, pack_word
 
 # Waking a worker costs the caller about 5 us, and the worker arrives about 50 us later.
-MIN_THREADED_WORK = 400_000
+# `2*a + 3*b` is 14 operations an element. On 100,000 it takes 49 us on one thread and 80 us on two.
+MIN_THREADED_WORK = 2_500_000
 # The caller returns to Python, where Ctrl-C is seen, after about 20 ms of work.
 WORK_BETWEEN_PAUSES = 200_000_000
 GRACE_SECONDS = 0.5
@@ -85,7 +86,9 @@ class Executable:
             work < WORK_BETWEEN_PAUSES
         )
         self._control = ctypes.c_int64 * program.control_words
-        self._most_threads = widest if work >= MIN_THREADED_WORK and not program.serial else 1
+        # Between the kernels of a batch the workers are awake, but each kernel's data may be in another core's cache.
+        worth_threads = work >= MIN_THREADED_WORK * max(len(kernels) // 2, 1)
+        self._most_threads = widest if worth_threads and not program.serial else 1
         self.slots, self.faults = program.slots, program.faults
 
     def _calls(self, each: Pass) -> list[int]:

@@ -1,0 +1,186 @@
+"""`vectorize`: NumPy's class, whose function is compiled where it can be."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyarr.engine.settings import current
+from lazyarr.extending.mapping import Mapping
+from lazyarr.extending.recovery import Host, in_python
+from lazyarr.extending.scalar.captures import Compilable, Snapshot, Vectorized
+from lazyarr.extending.scalar.program import Kinds, Known, Unsupported, held_as, remembered
+from lazyarr.extending.scalar.translation import Translator
+from lazyarr.frontend import hosting
+from lazyarr.frontend.array import Array, is_pending
+from lazyarr.frontend.fallback import is_foreign, through_numpy
+from lazyarr.frontend.placement import placed
+from lazyarr.frontend.recording import as_array, common_shape, errors_raise, has_kernels
+from lazyarr.ops.elements import DType
+
+# Python takes at least this many times as long over an element as a ufunc does, so compiling pays that much sooner.
+SLOWER_THAN_A_UFUNC = 128
+
+
+class _Call(NamedTuple):
+    """All that the compiled code depends on. Arguments are named by position or by keyword."""
+
+    name: str
+    function: Any  # its outline
+    captured: tuple[type, ...]
+    excluded: tuple[tuple[int | str, Any], ...]
+    mapped: tuple[int | str, ...]
+    dtypes: tuple[DType, ...]
+
+    def run(self, translator: Translator, operands: Sequence[Any]) -> Any:
+        args, keywords = _arguments(dict(self.excluded) | dict(zip(self.mapped, operands)))
+        return translator.call(self.function, args, keywords)
+
+
+def _arguments(named: dict[int | str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    keywords = {name: value for name, value in named.items() if isinstance(name, str)}
+    return [named[position] for position in range(len(named) - len(keywords))], keywords
+
+
+@functools.lru_cache(256)
+def _foresee(call: _Call) -> tuple[Kinds, ...] | None:
+    """NumPy takes its dtypes from a call on the first elements as NumPy scalars. None unless the types alone tell."""
+    translator = Translator(call.captured, call.dtypes)
+    try:
+        results = translator.results(call.run(translator, translator.operands))
+    except Unsupported:
+        return None
+    if translator.surprising or any(len(set(map(np.dtype, x.kinds))) > 1 for x in results):
+        return None
+    return tuple(x.kinds for x in results)
+
+
+def _translate(call: _Call) -> tuple[Translator, Any]:
+    translator = Translator(call.captured, call.dtypes)
+    return translator, call.run(translator, [translator.as_python(x) for x in translator.operands])
+
+
+@remembered
+def _check(call: _Call) -> None:
+    translator, value = _translate(call)
+    translator.results(value)
+
+
+@remembered
+def _compile(call: _Call, otypes: tuple[DType, ...]) -> Mapping:
+    translator, value = _translate(call)
+    return Mapping(call.name, translator.program(translator.stored(value, otypes)))
+
+
+class vectorize(np.vectorize, Compilable):
+    """As `numpy.vectorize`, but the function is compiled, and fuses with the array code around it.
+
+    A function that cannot be compiled runs through NumPy, and so does a call in which an integer overflows 64 bits
+    or Python would raise. `profile` names the line and the reason.
+    """
+
+    __module__ = "lazyarr"  # type: ignore[assignment]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not callable(self.pyfunc):  # It was given options, and is now given the function.
+            return super().__call__(*args, **kwargs)
+        named: dict[Any, Any] = dict(enumerate(args)) | kwargs
+        if all(np.isscalar(x) and not isinstance(x, Array) for x in named.values()):
+            return super().__call__(*args, **kwargs)
+        return self._call(tuple(named), *named.values())
+
+    def captured(self, snapshot: Snapshot) -> tuple[Any, Any]:
+        if self.signature is not None or self.excluded:
+            raise Unsupported("it calls a vectorized function that has a signature or excluded arguments")
+        twin = copy.copy(self)
+        (outline, twin.pyfunc), twin._ufunc = snapshot.take(self.pyfunc), {}  # type: ignore[attr-defined]
+        return Known(Vectorized(outline, self._otypes())), twin
+
+    def _otypes(self) -> tuple[DType, ...] | None:
+        return None if self.otypes is None else tuple(map(np.dtype, self.otypes))
+
+    @placed
+    def _call(self, names: tuple[int | str, ...], *values: Any) -> Any:
+        def through_python(*hosts: Any) -> Any:
+            args, keywords = _arguments(dict(zip(names, hosts)))
+            return np.vectorize.__call__(self, *args, **keywords)
+
+        name = getattr(self, "__name__", type(self.pyfunc).__name__)
+        try:
+            if self.signature is not None:
+                raise Unsupported("it has a signature")
+            results = self._record(name, dict(zip(names, values)))
+        except Unsupported as refusal:
+            reason = str(refusal)
+        else:
+            return through_numpy(through_python, values, {}) if results is None else results
+        return in_python(name, reason, through_python, values)
+
+    def _record(self, name: str, named: dict[int | str, Any]) -> Any:
+        """None for a call that is too small to compile, or whose error is for NumPy to raise."""
+        given = {key: value for key, value in named.items() if key not in self.excluded}
+        if any(map(is_foreign, given.values())):
+            raise Unsupported("an argument is an array of another kind")
+        arrays = [as_array(x) for x in given.values()]
+        shape = common_shape([x.shape for x in arrays])
+        if not arrays or shape is None or math.prod(shape) < max(1, current().eager_size // SLOWER_THAN_A_UFUNC):
+            return None
+        if unfit := [x.dtype for x in arrays if not has_kernels(x.dtype)]:
+            raise Unsupported(f"an argument has the dtype {unfit[0]}")
+        if errors_raise():
+            raise Unsupported("errstate asks for floating-point errors")
+        snapshot = Snapshot()
+        outline, twin = snapshot.take(self.pyfunc)
+        excluded = {key: snapshot.take(value) for key, value in named.items() if key not in given}
+        call = _Call(
+            name,
+            outline,
+            tuple(map(type, snapshot.numbers)),
+            tuple((key, x) for key, (x, _) in excluded.items()),
+            tuple(given),
+            tuple(x.dtype.newbyteorder("=") for x in arrays),
+        )
+        function = _with_arguments(twin, {key: x for key, (_, x) in excluded.items()}, call.mapped)
+        otypes = self._otypes() or _result_dtypes(call, function, arrays)
+
+        def compute(*hosts: Host) -> Sequence[Host]:
+            results = np.vectorize(function, otypes)(*hosts)
+            return results if len(otypes) > 1 else [results]
+
+        results = _compile(call, otypes).record(snapshot.numbers, arrays, shape, compute)
+        return tuple(results) if len(results) > 1 else results[0]
+
+
+def _with_arguments(function: Any, fixed: dict[int | str, Any], mapped: Sequence[int | str]) -> Callable[..., Any]:
+    """`function`, of the `mapped` arguments in their order."""
+
+    def call(*operands: Any) -> Any:
+        args, keywords = _arguments(fixed | dict(zip(mapped, operands)))
+        return function(*args, **keywords)
+
+    return call if fixed or any(isinstance(x, str) for x in mapped) else function
+
+
+def _result_dtypes(call: _Call, function: Callable[..., Any], arrays: Sequence[Array]) -> tuple[DType, ...]:
+    """Those that NumPy would find, without computing the first elements where that can be avoided."""
+    _check(call)  # A function that may have effects is called exactly as often as NumPy calls it.
+    foreseen = _foresee(call)
+    if foreseen is None:
+        return tuple(np.asarray(x).dtype for x in _first_results(function, arrays, lambda x: x))
+    dtypes = tuple(map(held_as, foreseen))
+    if not any(int in kinds for kinds in foreseen) or current().device != "cpu" or any(map(is_pending, arrays)):
+        return dtypes
+    # One of Python's integers makes an array of objects if it is too long.
+    firsts = _first_results(function, arrays, np.generic.item)
+    return tuple(np.asarray(x).dtype if int in kinds else own for x, kinds, own in zip(firsts, foreseen, dtypes))
+
+
+def _first_results(function: Callable[..., Any], arrays: Sequence[Array], convert: Callable[[Any], Any]) -> Any:
+    firsts = [x[(0,) * x.ndim] for x in arrays]
+    results = function(*(convert(hosting.read(x) if isinstance(x, Array) else x) for x in firsts))
+    return results if isinstance(results, tuple) else (results,)

@@ -11,10 +11,12 @@ A direct array with no `_cell` stays direct. A lazy one is direct for as long as
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +30,7 @@ from lazyarr.graph.node import VIEW, Node, scalar
 from lazyarr.ops.elements import DType
 
 new = object.__new__
+_dense = functools.lru_cache(256)(dense)
 
 # Set by the script runner. Its programs do not know that they have lazyarr, so they get no lazy scalars.
 unaware = False
@@ -210,7 +213,9 @@ def direct_view(array: Array, host: NDArray[Any]) -> ndarray:
     other._owner = array if array._owner is None else array._owner
     other._cell = cell = array._cell
     if cell is not None:
-        cell.admit(other)
+        cell.guests.append(ref(other))
+        if len(cell.guests) > cell.streak:
+            cell.sweep()
     return other
 
 
@@ -225,7 +230,7 @@ def is_pending(array: Array) -> bool:
 def layout_of(array: Array) -> Layout:
     """That of a direct array tells only its order."""
     if array._host is None:
-        return array._layout or dense(array._shape)
+        return array._layout or _dense(array._shape)
     return Layout(array._host.shape, array._host.strides)
 
 
@@ -233,7 +238,7 @@ def located(array: Array) -> tuple[Node, Layout]:
     """The node that has the elements of an array as they are now, and where it has them."""
     host = array._host
     if host is None:
-        return array._cell.node, array._layout or dense(array._shape)
+        return array._cell.node, array._layout or _dense(array._shape)
     if is_borrowed(array):
         return borrowing.borrow(host)
     if type(array._cell) is Open and host.size >= max(current().eager_size, 1):

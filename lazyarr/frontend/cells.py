@@ -113,17 +113,14 @@ class Open(Cell):
 
     @staticmethod
     def take(cell: Cell) -> None:
-        cell.link, cell.guests, cell.streak = cell.node, [], 0
+        cell.link, cell.guests, cell.streak = cell.node, [], _GUESTS_BETWEEN_SWEEPS
         del cell.node
         cell.__class__ = Open
 
-    def admit(self, guest: Any) -> None:
-        guests = self.guests
-        guests.append(ref(guest))
-        self.streak += 1
-        if self.streak > _GUESTS_BETWEEN_SWEEPS:
-            guests[:] = [weak for weak in guests if weak() is not None]
-            self.streak = -len(guests)
+    def sweep(self) -> None:
+        """Forget the guests that have died. Call when there are more than `streak`."""
+        self.guests[:] = [x for x in self.guests if x() is not None]
+        self.streak = 2 * len(self.guests) + _GUESTS_BETWEEN_SWEEPS
 
     def close(self) -> None:
         with lock:

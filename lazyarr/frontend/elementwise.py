@@ -47,11 +47,12 @@ from lazyarr.frontend.selection import Selection
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assign, phantom
 from lazyarr.graph.layout import Layout, Shape
-from lazyarr.graph.node import MAP, Node
+from lazyarr.graph.node import MAP, VIEW, Node
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType
 
 _POWER = np.power
+_STRONG = frozenset(kind for kind in KNOWN_TYPES if np.dtype(kind) in COMPUTED)
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 _NAMED_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
@@ -89,17 +90,25 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     """A call without keywords. Its common case, lazy arrays and numbers, comes first."""
     kinds: list[Any] = []
     args: list[Any] = []
-    shape, size, alike, now = None, 0, True, current()
+    shape, size, now = None, 0, current()
+    alike, resident = True, True  # The operands have one shape and C order. They are views of evaluated arrays.
     for x in inputs:
         kind: Any = type(x)
         if kind is ndarray and x._host is None:
-            alike = alike and x._layout is None and (shape is None or x._shape == shape)
-            shape, cell = x._shape, x._cell
+            cell, layout = x._cell, x._layout
             if cell.device != now.device:
                 return call_with(ufunc, inputs)
-            x = cell.node
-            kind, size = x.dtype, x.size
-        elif kind in KNOWN_TYPES and kind is not np.longdouble and kind is not np.clongdouble:
+            alike = alike and (shape is None or x._shape == shape)
+            shape, x = x._shape, cell.node
+            resident = resident and layout is not None and not x.args
+            if layout is None:
+                size = x.size
+            elif size := _size_in_c_order(layout, x.size):
+                x = Node(VIEW, layout, (x,), shape, size, x.dtype)
+            else:
+                alike = False
+            kind = x.dtype
+        elif kind in _STRONG:
             kind = x.dtype
             x = constant(x, kind)
         elif kind not in WEAK:
@@ -108,11 +117,12 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
         args.append(x)
     layout = None
     if not alike:
+        args = [x._cell.node if type(x) is ndarray else arg for x, arg in zip(inputs, args)]
         sources = [(layout_of(x), node.size) if type(x) is ndarray else None for x, node in zip(inputs, args)]
         shape, size, layout, walks = _arrangement(*sources)
-        if shape and all(type(x) is not Node or not x.args for x in args) and drift.is_passing(shape):
-            return call_with(ufunc, inputs)
         args = list(map(through, args, walks))
+    if resident and shape and drift.is_passing(shape):
+        return call_with(ufunc, inputs)
     if not shape or not size or size < now.eager_size or ufunc is _POWER or errors_raise():
         return call_with(ufunc, inputs)
     loop = resolve(ufunc, *kinds)
@@ -126,6 +136,13 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
         return call_with(ufunc, inputs)
     node = Node(MAP, loop.names[0], tuple(args), shape, size, loop.outputs[0])
     return lazy(node, shape) if layout is None else laid_out(node, layout)
+
+
+@functools.lru_cache(4096)
+def _size_in_c_order(layout: Layout, source_size: int) -> int:
+    """The size of a view that a map in C order reads through its layout as it is, or else 0."""
+    _, size, result_layout, (walk,) = _arrangement((layout, source_size))
+    return size if result_layout is None and walk == layout and 0 not in layout.strides else 0
 
 
 @functools.lru_cache(4096)

@@ -245,7 +245,8 @@ class _Call:
 
     def view(self, array: Array, given: NDArray[Any], host: NDArray[Any]) -> Any:
         """`host` is a view of `given`, the memory of `array`."""
-        if array._host is not None and array._cell is None:
+        plain = host.dtype == given.dtype and host.flags.behaved and self.name != "as_strided"
+        if array._host is not None and (array._cell is None or (plain and array._host is given)):
             return direct_view(array, host)
         close(array)
         if host.size == 0:

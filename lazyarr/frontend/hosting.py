@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from sys import getrefcount
 from typing import Any
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from lazyarr.engine.evaluation import lock
 from lazyarr.engine.settings import current
 from lazyarr.frontend import array as array_types
 from lazyarr.frontend import borrowing
-from lazyarr.frontend.array import Array, Scalar, direct, is_borrowed, laid_out, layout_of, ndarray
+from lazyarr.frontend.array import Array, Scalar, direct, is_borrowed, laid_out, layout_of, lazy, ndarray
 from lazyarr.frontend.cells import Cell, Open, Pinned, close
 from lazyarr.frontend.order import memory_order, packed
 from lazyarr.frontend.pending import compute
@@ -21,6 +22,7 @@ from lazyarr.frontend.tracking import refuse_export
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import Node, stored, view
 from lazyarr.graph.tape import tapes
+from lazyarr.ir.kernel import span
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.runtime.memory import Buffer, adopt, allocate
 
@@ -36,8 +38,12 @@ _probe = Cell(stored(allocate(1), (), np.dtype("?")))
 _ONLY_CELL = getrefcount(_probe.node)
 
 
-def _strided(buffer: Buffer, dtype: np.dtype[Any], layout: Layout) -> NDArray[Any]:
+def _strided(buffer: Any, dtype: np.dtype[Any], layout: Layout) -> NDArray[Any]:
     size = dtype.itemsize
+    if type(buffer) is not Buffer and layout.size:  # A GPU sends only the part that is read.
+        low, high = span(layout.offset, layout.strides, layout.shape)
+        part = buffer.window(low * size, (high + 1) * size)
+        return np.ndarray(layout.shape, dtype, part, (layout.offset - low) * size, [s * size for s in layout.strides])
     return np.ndarray(layout.shape, dtype, buffer.memory, layout.offset * size, [s * size for s in layout.strides])
 
 
@@ -149,9 +155,11 @@ def frozen(array: Array) -> NDArray[Any]:
 
 
 def owns_storage(array: Array) -> bool:
-    """Whether a lazy array is evaluated, and a write to its memory would be seen by its views alone."""
+    """Whether a lazy array is evaluated on the host, and a write to its memory would be seen by its views alone."""
     cell = array._cell.home()
-    return cell.node.buffer is not None and getrefcount(cell.node) <= _ONLY_CELL and not cell.node.buffer.is_shared()
+    return (
+        type(cell.node.buffer) is Buffer and getrefcount(cell.node) <= _ONLY_CELL and not cell.node.buffer.is_shared()
+    )
 
 
 def _copy_storage(cell: Cell) -> None:
@@ -181,7 +189,7 @@ def try_open(array: Array) -> bool:
             Open.take(cell)
         if type(cell) is Open and array._host is None:
             array._host = _strided(cell.link.buffer, cell.link.dtype, layout_of(array))
-            cell.admit(array)
+            cell.guests.append(ref(array))
     return array._host is not None
 
 
@@ -247,6 +255,8 @@ def take_over(host: NDArray[Any]) -> ndarray:
     """An array on memory that nobody else will use."""
     if host.size < current().eager_size or not is_kernel_sized(host.size, host.dtype):
         return direct(host)
+    if host.flags.carray:
+        return lazy(stored(adopt(host.reshape(-1)), host.shape, host.dtype), host.shape)  # type: ignore[no-any-return]
     order = memory_order(host.shape, host.strides)
     inside = host.transpose(order)
     if not (inside.flags.c_contiguous and host.flags.writeable):

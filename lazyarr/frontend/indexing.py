@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
+import sys
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting, selection
-from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, new, result, view_of
+from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, result, view_of
 from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.cells import close
-from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy
+from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy, unwrapped
 from lazyarr.frontend.gathering import Picks, nonzero
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, as_array, common_shape, elementwise, has_kernels
@@ -24,8 +27,8 @@ from lazyarr.graph.layout import Layout
 from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED
 
+_SLICE = frozenset({slice})
 _BASIC = frozenset({int, slice, type(None), type(...)})
-_PLAIN = _BASIC | {np.int64, np.int32, str}
 _NUMBERS = frozenset({int, float, np.float64, np.int64})
 _OBJECT = np.dtype(object)
 _HOST = np.ndarray  # Looking it up in a module that has a `__getattr__` takes a third as long as reading an element.
@@ -95,60 +98,79 @@ def _is_element(array: Array, items: list[Any]) -> bool:
     return len(items) == array.ndim and {int}.issuperset(map(type, items))
 
 
+class _ArrayInKey(Exception):
+    pass
+
+
+def refuse_as_key(caller: FrameType | None) -> None:
+    """Call when NumPy asks for the values of one of our arrays.
+
+    To look through a key takes as long as to read an element. So `get_item` and `set_item` give it to NumPy unseen,
+    and this calls them back if it turns out to hold an array, which may be better left pending.
+    """
+    if caller and (caller.f_code is get_item.__code__ or caller.f_code is set_item.__code__):
+        raise _ArrayInKey
+
+
 def get_item(array: Array, key: Any) -> Any:
-    """Loops over elements and rows spend their time here, so the common cases are spelled out."""
     host = array._host
     if host is None:
         return _sliced(array, key)
-    kind = type(key)
-    if kind is tuple:
-        for item in key:
-            if type(item) not in _PLAIN:
-                return _get_directly(array, key)
-    elif kind not in _PLAIN:
+    if type(key) is ndarray:
         return _get_directly(array, key)
-    value = host[key]
-    if type(value) is not _HOST or value.base is None:  # An element of an object array may be an array.
-        return value
-    view = new(ndarray)  # as `direct_view` makes it
-    view._host = value
-    view._owner = array if array._owner is None else array._owner
-    view._cell = cell = array._cell
-    if cell is not None:
-        cell.admit(view)
-    return view
+    try:
+        value = host[key]
+    except _ArrayInKey:
+        value = SLOW
+    else:
+        if type(value) is not _HOST:
+            return value
+        if (base := value.base) is not None and (base is host or base is host.base) and array._host is host:
+            return direct_view(array, value)
+    if value is SLOW or array._host is not host:
+        return _get_directly(array, key) if array._host is host else _get(array, key)
+    # An element of an object array may be an array.
+    return value if host.dtype is _OBJECT and _is_element(array, key_items(key)) else hosting.take_over(value)
+
+
+def _limit_for(array: Array, key: Any) -> int:
+    """For `at_once`: it is the key that must be small."""
+    limit = current().eager_size
+    return limit if not limit or array._host.size < limit or unwrapped([key], limit) is None else sys.maxsize
 
 
 def _get_directly(array: Array, key: Any) -> Any:
-    value = at_once(operator.getitem, (array, key), {}, current().eager_size)
+    value = at_once(operator.getitem, (array, key), {}, _limit_for(array, key))
     return _get(array, key) if value is SLOW else value
 
 
 def _sliced(array: Array, key: Any) -> Any:
-    """Index a lazy array. Stencils take many views by slices and integers alone, which need little checking."""
+    """Index a lazy array. A stencil takes the same few views by slices and integers, again and again."""
+    layout, steps = layout_of(array), []
     items = key if type(key) is tuple else (key,)
-    whole, steps, offset = layout_of(array)
-    if len(items) > len(whole):
+    if len(items) > len(layout.shape):
         return _get(array, key)
-    shape, strides = [], []
-    for item, extent, stride in zip(items, whole, steps):
+    for item, extent in zip(items, layout.shape):
         if type(item) is slice:
-            start, stop, step = item.indices(extent)
-            length = stop - start if step == 1 else len(range(start, stop, step))
-            if length <= 0:
-                return _get(array, key)
-            shape.append(length)
-            strides.append(stride * step if length > 1 else stride)
-            offset += start * stride
-        elif type(item) is int and -extent <= item < extent:
-            offset += item % extent * stride
-        else:
+            item = item.indices(extent)
+        elif type(item) is not int:
             return _get(array, key)
-    layout = Layout((*shape, *whole[len(items) :]), (*strides, *steps[len(items) :]), offset)
-    size = math.prod(layout.shape)
+        steps.append(item)
+    layout, size = _narrowed(layout, *steps)
     if size < current().eager_size and hosting.try_open(array):
         return get_item(array, key)
     return view_of(array, layout) if size and layout.shape else _get(array, key)
+
+
+@functools.lru_cache(1024)
+def _narrowed(layout: Layout, *steps: Any) -> tuple[Layout, int]:
+    """Each step is an integer or what `slice.indices` gives, where a stop of -1 is before the start."""
+    items = [
+        x if type(x) is int else slice(x[0], x[1] if x[1] >= 0 else None, x[2]) if range(*x) else slice(0)
+        for x in steps
+    ]
+    narrowed, _ = basic_view(layout, items)
+    return narrowed, narrowed.size
 
 
 @placed
@@ -220,28 +242,29 @@ def set_item(array: Array, key: Any, value: Any) -> None:
     host = array._host
     if host is None or readers:
         return _set(array, key, value)
-    kind = type(key)
-    if kind is tuple:
-        for item in key:
-            if type(item) not in _PLAIN:
-                return _set_directly(array, key, value)
-    elif kind not in _PLAIN:
-        return _set_directly(array, key, value)
-    if type(value) not in _NUMBERS and isinstance(value, Array):
-        if value._host is None or host.dtype is _OBJECT:
-            return _set(array, key, value)
-        value = value._host
-    host[key] = value
-    return None
+    if type(key) is not ndarray:
+        try:
+            if type(value) in _NUMBERS or not isinstance(value, Array):
+                host[key] = value
+                return None
+            if value._host is not None and host.dtype is not _OBJECT:
+                host[key] = value._host
+                return None
+        except _ArrayInKey:
+            pass
+    return _set_directly(array, key, value)
 
 
 def _set_directly(array: Array, key: Any, value: Any) -> None:
-    if at_once(operator.setitem, (array, key, value), {}, current().eager_size) is SLOW:
+    limit = 0 if array._host is None or array.dtype is _OBJECT else _limit_for(array, key)
+    if at_once(operator.setitem, (array, key, value), {}, limit) is SLOW:
         _set(array, key, value)
 
 
 @placed
 def _set(array: Array, key: Any, value: Any) -> None:
+    if type(key) is slice or (type(key) is tuple and key and _SLICE.issuperset(map(type, key))):
+        return assign(get_item(array, key), value)
     items = key_items(key)
     if _is_basic(items) and has_kernels(array.dtype):
         if not _is_element(array, items):

@@ -45,9 +45,7 @@ _REDUCTIONS = "all any argmax argmin dot max mean min prod std sum trace var"
 _OTHERS = "argpartition argsort cumprod cumsum diagonal nonzero ravel repeat round searchsorted squeeze swapaxes take"
 _THROUGH_NUMPY = "byteswap choose compress getfield partition put setfield sort"
 # Methods and special methods that only look at the values, and return no array.
-_READERS = (
-    "item tolist tobytes tofile dump dumps __bool__ __int__ __float__ __complex__ __index__ __repr__ __str__ __format__"
-)
+_READERS = "item tolist tobytes tofile dump dumps __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__"
 _SCALAR_READERS = {
     "__hash__": hash,
     "__trunc__": math.trunc,
@@ -227,8 +225,10 @@ class _Array(ndarray):
         return hosting.take_over(host) if host.base is None else direct(host, host.base)
 
     def __len__(self) -> int:
-        if shape := self._shape if self._host is None else self._host.shape:
-            return shape[0]
+        if self._host is not None:
+            return len(self._host)
+        if self._shape:
+            return self._shape[0]
         raise TypeError("len() of unsized object")
 
     def __iter__(self) -> Iterator[Any]:
@@ -242,6 +242,11 @@ class _Array(ndarray):
 
     def __contains__(self, value: Any) -> bool:
         return bool(np.any(self == value))
+
+    def __index__(self) -> int:
+        if self.ndim:  # NumPy asks every array in a key, and must not have it computed for nothing.
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(read(self))
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements")
@@ -315,7 +320,7 @@ def _install() -> None:
         )
 
     def scalar_reader(function: Any) -> Any:
-        return lambda self, *args: function(read(self), *args)
+        return lambda self, *args: function(read(readable(self, function.__name__) if tapes else self), *args)
 
     operators.install()
     for name in f"{_REDUCTIONS} {_OTHERS}".split():

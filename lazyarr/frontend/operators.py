@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend.array import Array, Scalar, direct, known_scalar, ndarray, new
+from lazyarr.frontend.array import KNOWN_TYPES, Array, Scalar, direct, known_scalar, ndarray, new
 from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.dispatch import call_function
 from lazyarr.frontend.elementwise import call, call_with
@@ -79,7 +79,13 @@ def _on_scalar(run: Method, reflected: bool, otherwise: Method) -> Method:
         b = other if type(other) in _NUMBERS else other._host if isinstance(other, Scalar) else None
         if a is None or b is None:
             return otherwise(self, other)
-        return known_scalar(run(b, a) if reflected else run(a, b))
+        value = run(b, a) if reflected else run(a, b)
+        if (kind := KNOWN_TYPES.get(type(value))) is None:
+            return value
+        scalar = new(kind)  # as `known_scalar` makes it
+        scalar._host = value
+        scalar._owner = scalar._cell = None
+        return scalar
 
     return method
 
@@ -136,7 +142,7 @@ def _in_place(run: Method, ufunc: np.ufunc) -> Method:
                 return self
         elif type(self) is ndarray and a is None and type(other) in _PLAIN and self.size >= current().eager_size:
             value = call(ufunc, (self, other)) if self.ndim and self.size else None
-            if value is not None and value.shape == self.shape and value.dtype == self.dtype:
+            if value is not None and value.shape == self._shape and value.dtype == self.dtype:
                 assign(self, value, spent=True)
                 return self
         return call_with(ufunc, (self, other), out=(self,))

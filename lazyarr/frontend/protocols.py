@@ -12,6 +12,7 @@ from lazyarr.frontend import hosting, results
 from lazyarr.frontend.array import Array, Recorded, Scalar, ndarray
 from lazyarr.frontend.dispatch import FUNCTIONS, call_function
 from lazyarr.frontend.fallback import is_foreign, is_searched
+from lazyarr.frontend.indexing import refuse_as_key
 from lazyarr.frontend.methods import extends
 from lazyarr.frontend.ufuncs import call_directly, wrapped
 
@@ -36,6 +37,7 @@ for _kind in (ndarray, Recorded):
 @extends(Array)
 class _Common(Array):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        refuse_as_key(sys._getframe().f_back)
         if copy and (dtype is None or dtype == self.dtype):
             return np.asarray(self.get())
         return np.array(hosting.frozen(self), dtype, copy=copy)
@@ -68,14 +70,18 @@ class _Array(ndarray):
         """A pickle is NumPy's own, handed to the public `lazyarr.array`, and so opens in any later release."""
         return FUNCTIONS[np.array], (hosting.frozen(self),)
 
-    def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
-        return (self.get() if copy else hosting.pin(self)).__dlpack__(copy=copy, **options)
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any:
+        host = self.get() if copy else hosting.pin(self)
+        return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU
 
     def __buffer__(self, flags: int, /) -> memoryview:
         """Python 3.12 and later call this, and then so does `numpy.asarray`. Only a writer gets the memory itself."""
+        refuse_as_key(sys._getframe().f_back)
         return (hosting.pin(self) if flags & _WRITABLE_BUFFER else hosting.frozen(self)).data
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.engine.evaluation import keep_on
 from lazyarr.engine.explanation import Explanation
 from lazyarr.engine.settings import check_device, fixed_to
 from lazyarr.frontend import hosting
@@ -16,7 +17,8 @@ from lazyarr.frontend.borrowing import snapshot
 from lazyarr.frontend.cells import Cell
 from lazyarr.frontend.placement import device_of, placed
 from lazyarr.graph.layout import Layout
-from lazyarr.graph.node import Node
+from lazyarr.graph.node import Node, stored
+from lazyarr.graph.tape import tapes
 
 MAX_NESTING = 100
 
@@ -58,6 +60,9 @@ def eval(*arrays: Any) -> None:
             node, array._layout = hosting.packed_node(array)
             array._cell.node, array._owner = node, None
     hosting.evaluate_all(found)
+    for array in found:
+        if array._host is None and (cell := array._cell.home()).device != "cpu":
+            keep_on(cell.node, cell.device)
 
 
 def _holders(array: Array) -> tuple[int, int]:
@@ -92,7 +97,8 @@ def moved(array: Array, device: str) -> Array:
     """The array itself if it is on `device`, or else a copy there. The data moves when a kernel first needs it."""
     if device_of(array) == check_device(device):
         return array
-    eval(array)
+    if is_pending(array):
+        eval(array)
     with fixed_to(device):
         if array._host is not None and not isinstance(array, Scalar):
             return hosting.copy_in(array._host)
@@ -100,6 +106,9 @@ def moved(array: Array, device: str) -> Array:
 
 
 def _evaluated(array: Array) -> tuple[Node, Layout]:
-    if array._host is None and array._layout is None and type(array._cell) is Cell:
-        return located(array)
+    if array._host is None and type(array._cell) is Cell:
+        node, layout = located(array)
+        if layout.size == node.size and 0 not in layout.strides:
+            # A node's memory moves to the device that reads it, so each device gets a node of its own.
+            return node if tapes else stored(node.buffer, node.shape, node.dtype), layout
     return snapshot(np.asarray(hosting.read(array)))

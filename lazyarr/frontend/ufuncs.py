@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -91,6 +92,10 @@ class ufunc(metaclass=_UfuncType):
                 lambda *args, _method=value, **kwargs: fall_back(_method, args, kwargs)
             )
         return value
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self._original)
 
     def __repr__(self) -> str:
         return repr(self._original)

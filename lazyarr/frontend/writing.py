@@ -82,15 +82,17 @@ def _fitted(layout: Layout, shape: Shape) -> Layout:
 def assign(target: Array, value: Any, spent: bool = False) -> None:
     """`target[...] = value`. Nobody will use a `spent` value again."""
     check_writeable(target)
-    small = target.size < current().eager_size or (not _is_pending(value) and drift.is_passing(target.shape))
+    lazy_value = isinstance(value, Array) and value._host is None
+    if lazy_value and target._host is None and value._cell is target._cell and layout_of(value) == layout_of(target):
+        return  # The second half of `a[i] += b`.
+    small = target.size < current().eager_size or (
+        not (lazy_value and is_pending(value)) and drift.is_passing(target.shape)
+    )
     if not small:
         close(target)
     if writes_at_once(target):
         _assign_now(target, value, spent)
         return
-    lazy_value = isinstance(value, Array) and value._host is None
-    if lazy_value and value._cell is target._cell and layout_of(value) == layout_of(target):
-        return  # The second half of `a[i] += b`.
     if small:
         involved = [target, value] if lazy_value else [target]
         streak = hosting.small_streak(involved)
@@ -100,10 +102,6 @@ def assign(target: Array, value: Any, spent: bool = False) -> None:
     else:
         target._cell.home().streak = 0
     record_assignment(target, assignable(value, target.dtype))
-
-
-def _is_pending(value: Any) -> bool:
-    return isinstance(value, Array) and is_pending(value)
 
 
 def _assign_now(target: Array, value: Any, spent: bool = False) -> None:

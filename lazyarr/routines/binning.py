@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.engine.settings import widest_float
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, known_scalar, lazy
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
@@ -72,7 +73,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     if common not in COMPUTED or count < 1:
         return NotImplemented
     values, table = converted(data.reshape(-1), common), table_of(as_array(edges), common)
-    if even:  # The formula may be one bin off, and the edges decide.
+    if even and widest_float() == FLOAT64:  # The formula may be one bin off, and the edges decide.
         scale = count / (float(edges[-1]) - float(edges[0]))
         guess = (
             ((values.astype(FLOAT64) - float(edges[0])) * scale)

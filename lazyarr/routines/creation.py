@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.engine.settings import current
+from lazyarr.engine.settings import current, widest_float
 from lazyarr.frontend import array as array_types
-from lazyarr.frontend import hosting
+from lazyarr.frontend import exchange, hosting
 from lazyarr.frontend.array import Array, Scalar, direct, laid_out, layout_of, lazy, located, ndarray, result
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.fallback import is_foreign, unwrapped
@@ -29,6 +29,7 @@ from lazyarr.graph.node import Node, view
 from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED, DType
 
+_NUMBERS = frozenset({int, float, np.float64})
 _NO_BYTES = np.dtype([])
 
 
@@ -153,7 +154,7 @@ def arange(
     # NumPy's step is the difference of the first two elements, after they have been rounded to the dtype.
     first = np.empty(2, dtype)
     first[0], first[1] = start, start + step
-    index = cast(positions(count, FLOAT64 if dtype.kind == "f" else INT64), dtype)
+    index = cast(positions(count, _counter() if dtype.kind == "f" else INT64), dtype)
     delta = np.diff(first)[0]
     node = index if delta == 1 else apply("multiply", dtype, index, constant(delta, dtype))
     if first[0] or delta < 0:
@@ -163,8 +164,13 @@ def arange(
     return lazy(node, (count,))
 
 
+def _counter() -> DType:
+    """What counts positions exactly, and is cheapest to turn into floats."""
+    return FLOAT64 if widest_float() == FLOAT64 else INT64
+
+
 def _except_at(node: Node, position: int, value: Any) -> Node:
-    there = apply("equal", BOOL, positions(node.size, FLOAT64), constant(position, FLOAT64))
+    there = apply("equal", BOOL, positions(node.size, _counter()), constant(position, _counter()))
     return apply("where", node.dtype, there, constant(value, node.dtype), node)
 
 
@@ -190,7 +196,7 @@ def linspace(
     step = np.subtract(stop, start, dtype=inner) / (count - bool(endpoint))
     if step == 0:
         return EAGER
-    scaled = apply("multiply", inner, cast(positions(count, FLOAT64), inner), constant(step, inner))
+    scaled = apply("multiply", inner, cast(positions(count, _counter()), inner), constant(step, inner))
     node = apply("add", inner, scaled, constant(start, inner))
     node = _except_at(node, count - 1, stop) if endpoint else node
     values = lazy(cast(apply("floor", inner, node) if dtype.kind in "iu" else node, dtype), (count,))
@@ -251,6 +257,10 @@ def _convert(
             hosting.evaluate_all([x for x in source if isinstance(x, Array)], whole=False)
             source = unwrapped(source, sys.maxsize) or source
         return hosting.take_over(numpy_version(source, copy))
+    if exchange.is_on_gpu(source):
+        if copy is False:
+            raise ValueError("Unable to avoid copy while taking an array from another library's GPU memory.")
+        return _convert(exchange.snapshot(source), dtype, order, None, ndmin, numpy_version)
     host = numpy_version(source, False if copy is False else None)
     if array_types.unaware and not copy and isinstance(source, np.ndarray) and (host is source or host.base is source):
         return host
@@ -277,6 +287,8 @@ def array(
     **options: Any,
 ) -> Any:
     """As `numpy.array`. NumPy's data is copied unless `copy=False`, so a later edit of it changes no pending result."""
+    if type(object) is list and object and type(object[0]) in _NUMBERS and not (options or ndmin or tapes):
+        return hosting.take_over(np.array(object, dtype, copy=copy, order=order))
     return _convert(
         object,
         dtype,

@@ -48,15 +48,17 @@ def _is_library(caller: FrameType) -> bool:
 
 
 def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
+    skipped = 0 if bound else 1
+
     def draw(*args: Any, **kwargs: Any) -> Any:
-        for x in args if bound else args[1:]:
-            if type(x) not in _NUMBERS:
+        for x in (*args[skipped:], *kwargs.values()) if kwargs else args[skipped:]:
+            if type(x) not in _NUMBERS and not (type(x) is tuple and _NUMBERS.issuperset(map(type, x))):
                 break
         else:
-            if not kwargs and not profiling.active():
-                value = original(*args)
+            if not profiling.active():
+                value = original(*args, **kwargs)
                 return value if type(value) is not _HOST or _is_library(sys._getframe(1)) else hosting.take_over(value)
-        if not any(isinstance(x, Array) for x in (*args, *kwargs.values())) and _is_library(sys._getframe(1)):
+        if _is_library(sys._getframe(1)) and not any(isinstance(x, Array) for x in (*args, *kwargs.values())):
             return original(*args, **kwargs)
         # NumPy tells a count from a population, and a size from a shape, by type.
         given = [hosting.read(x) if isinstance(x, Scalar) else x for x in args]

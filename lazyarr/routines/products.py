@@ -69,7 +69,8 @@ def _contract(
 def _loops_win(
     operands: Sequence[Array], labels: Sequence[Labels], kept: Labels, extents: dict[Any, int], dtype: DType
 ) -> bool:
-    if dtype.kind in "iu":  # BLAS has no integers.
+    # BLAS has no integers. A GPU tiles the loops, and would have to send the operands to the host.
+    if dtype.kind in "iu" or (current().device != "cpu" and len(operands) == 2):
         return True
     points = math.prod(extents.values())
     largest = max(math.prod(extents[x] for x in kept), *(x.size for x in operands))
@@ -145,7 +146,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     return moveaxis(join(parts, parts[0].ndim - 1, dtype, list(range(parts[0].ndim))), -1, axisc)
 
 
-def _parse(subscripts: str, operands: Sequence[Array]) -> tuple[list[Labels], Labels]:
+def parse_subscripts(subscripts: str, operands: Sequence[Array]) -> tuple[list[Labels], Labels]:
     """The labels of subscripts that NumPy has accepted. The axes of an ellipsis are numbered from its end."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
 
@@ -168,7 +169,7 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
     if any(x.dtype.kind not in "biufc" for x in operands):
         return NotImplemented
     np.einsum(args[0], *(np.zeros((1,) * x.ndim) for x in operands))  # for NumPy's errors
-    labels, kept = _parse(args[0], operands)
+    labels, kept = parse_subscripts(args[0], operands)
     repeated = any(
         len({n for x, n in zip(own, operand.shape) if x == label}) > 1
         for own, operand in zip(labels, operands)
@@ -177,3 +178,6 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
     if repeated or (len(operands) == 1 and set(labels[0]) == set(kept)):
         return EAGER  # an error, or a view
     return _product(np.einsum, args, operands, labels, kept, out, optimize=optimize or True)
+
+
+_parse = parse_subscripts  # until gradients/substitutes.py follows

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.engine.settings import widest_float
 from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, common_shape, constant
@@ -190,7 +191,7 @@ def mean(
 
     def build(nest: Nest, values: Node, mask: Node | None) -> Node:
         total = nest.combine("add", cast(values, np.promote_types(kind, np.float32)), mask)
-        wide = np.promote_types(kind, FLOAT64)
+        wide = np.promote_types(kind, widest_float())
         return cast(apply("divide", wide, cast(total, wide), cast(nest.counted(mask), wide)), kind)
 
     return _reduction(a, axis, out, keepdims, where, kind, build)
@@ -219,19 +220,21 @@ def _spread(original: Any, root: bool) -> None:
         )
         if unusual or kind.kind not in "fc" or (dtype is not None and "c" in (source.kind, kind.kind)):
             return NotImplemented
+        wide = np.promote_types(kind, widest_float())
+        real = np.finfo(wide).dtype
 
         def build(nest: Nest, values: Node, mask: Node | None) -> Node:
-            parts = [apply(x, FLOAT64, values) for x in ("real", "imag")] if kind.kind == "c" else [values]
+            parts = [apply(x, real, values) for x in ("real", "imag")] if kind.kind == "c" else [values]
             sums = [
                 nest.reduce("deviation", x) if mask is None else nest.reduce("masked_deviation", x, mask) for x in parts
             ]
-            total = sums[0] if len(sums) == 1 else apply("add", FLOAT64, *sums)
-            free = apply("subtract", FLOAT64, cast(nest.counted(mask), FLOAT64), constant(lost, FLOAT64))
-            variance = apply("divide", FLOAT64, total, apply("maximum", FLOAT64, free, constant(0, FLOAT64)))
+            total = sums[0] if len(sums) == 1 else apply("add", real, *sums)
+            free = apply("subtract", real, cast(nest.counted(mask), real), constant(lost, real))
+            variance = apply("divide", real, total, apply("maximum", real, free, constant(0, real)))
             variance = cast(variance, kind.type(0).real.dtype)
             return apply("sqrt", variance.dtype, variance) if root else variance
 
-        return _reduction(a, axis, out, keepdims, where, np.promote_types(kind, FLOAT64), build)
+        return _reduction(a, axis, out, keepdims, where, wide, build)
 
 
 _spread(np.var, root=False)

@@ -48,7 +48,7 @@ def _by_outline(original: Any) -> None:
         several = len(args) > 1 and original.__name__.startswith("atleast")
         if not isinstance(array, Array) or array._host is not None or isinstance(array, Scalar) or several:
             return EAGER
-        if not array.size or (not array.ndim and original is np.flip):  # That gives a scalar.
+        if not array.size or (original, array.ndim) in ((np.flip, 0), (np.unstack, 1)):  # Those give scalars.
             return EAGER
         whole = np.asarray(_Outline(layout_of(array)))
 

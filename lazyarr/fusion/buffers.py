@@ -10,7 +10,7 @@ from lazyarr.fusion import choices
 from lazyarr.fusion.rows import Step, in_loop_order
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, box_of
-from lazyarr.graph.node import BUFFER, SCATTER, UPDATE
+from lazyarr.graph.node import BUFFER, SCATTER
 from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, Term, dense_strides, span
 
 

@@ -21,6 +21,8 @@ slicing are all `view` nodes.
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -126,10 +128,19 @@ def view(source: Node, layout: Layout) -> Node:
 
 def update(old: Node, region: Layout, new: Node) -> Node:
     """`region` must have positive, falling strides."""
-    if region.covers(old.size):
+    shape = _shape_for_write(region, old.shape)
+    if shape is None:
         return view(new, dense((new.size,)).broadcast_to((old.size,))) if new.size == 1 else new
+    return Node(UPDATE, region, (old, new), shape, old.size, old.dtype)
+
+
+@functools.lru_cache(1024)  # A loop writes the same regions again, and this is most of the time to record a write.
+def _shape_for_write(region: Layout, shape: Shape) -> Shape | None:
+    """None if nothing of the old values is left."""
+    size = math.prod(shape)
+    if region.covers(size):
+        return None
     # A box is easier to fuse, and a region of a reshaped array is one only in the new shape.
-    sizes = (old.size, *region.strides)
-    reshaped = tuple(a // b for a, b in zip(sizes, sizes[1:]))
-    fits = not box_of(region, old.shape) and math.prod(reshaped) == old.size
-    return Node(UPDATE, region, (old, new), reshaped if fits else old.shape, old.size, old.dtype)
+    sizes = (size, *region.strides)
+    reshaped = tuple(a // b for a, b in itertools.pairwise(sizes))
+    return reshaped if not box_of(region, shape) and math.prod(reshaped) == size else shape

@@ -9,7 +9,7 @@ import time
 from tests.differential.machine import Failure, explore
 
 # Hypothesis starts each batch with simple programs, and the time is looked at between batches.
-BATCH = 40
+BATCH, BATCH_OFF_CPU = 40, 8
 
 
 def main():
@@ -21,7 +21,7 @@ def main():
     deadline, agreed, failures = time.monotonic() + 60 * options.minutes, set(), 0
     for seed in itertools.count(options.seed):
         try:
-            explore(options.device, BATCH, seed, agreed)
+            explore(options.device, BATCH if options.device == "cpu" else BATCH_OFF_CPU, seed, agreed)
         except Failure as failure:
             failures += 1
             print(failure.report())

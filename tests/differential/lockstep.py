@@ -3,12 +3,15 @@
 A line sees the library as `np`, and the methods of `Side` as functions.
 """
 
+import contextlib
 import functools
 import warnings
+from unittest import mock
 
 import numpy
 
 import lazyarr as la
+from lazyarr.codegen import program, wavefront
 
 
 class Disagreement(AssertionError):
@@ -128,6 +131,17 @@ class LazySide(Side):
         return numpy.asarray(x) if isinstance(x, la.ndarray) else numpy.array(x)
 
 
+@contextlib.contextmanager
+def configured(small_caches=False, **options):
+    """With `small_caches`, arrays of kilobytes take the paths of those that outgrow the processor's caches."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(la.config(**options))
+        if small_caches:
+            stack.enter_context(mock.patch.multiple(wavefront, MIN_BYTES=1 << 10, SLICE_BYTES=1 << 13))
+            stack.enter_context(mock.patch.multiple(program, STREAMING_BYTES=1 << 12))
+        yield
+
+
 class Lockstep:
     def __init__(self, **settings):
         self.settings = settings
@@ -146,7 +160,7 @@ class Lockstep:
         with warnings.catch_warnings(action="ignore"):
             exec(code, self.expected.names)
             try:
-                with la.config(**self.settings):
+                with configured(**self.settings):
                     exec(code, self.actual.names)
             except Disagreement:
                 raise
@@ -161,8 +175,8 @@ class Lockstep:
         self.expected.observed.clear()
 
 
-def replay(program, **settings):
+def replay(text, **settings):
     """Run the text of a program, as a failure prints it."""
     both = Lockstep(**settings)
-    for line in program.strip().splitlines():
+    for line in text.strip().splitlines():
         both.run(line.strip())

@@ -35,20 +35,21 @@ class Machine(RuleBasedStateMachine):
     def start(self, seed):
         self.rng = random.Random(seed)
         self.both = Lockstep()
-        self.statements = Statements(self.both, self.rng)
+        self.statements = Statements(self.both, self.rng, self.device)
         eager_size = self.rng.choice([0, 0, 0, DEFAULT_EAGER_SIZE, self.statements.size * 3 // 4])
         self.both.settings = {
             "device": self.device,
             "eager_size": eager_size,
             "threads": self.rng.choice([1, 2, 7]),
             "checked": self.rng.random() < 0.5,  # The others run the code that users get.
+            "small_caches": self.rng.random() < 0.4,
             "fusion": self.rng.random() < 0.95,
         }
         self.add({"load": 1}, seed)
 
     map_step = _step(compute=6, mix_rows=3, look_up=1, load=1, copy=1, view=1)
-    chain_step = _step(compute=4, mix_rows=2, reduce=3, contract=1, evaluate=1)
-    write_step = _step(assign=3, shift=3, update=3, assign_element=1)
+    chain_step = _step(compute=4, mix_rows=2, reduce=2, reduce_twice=2, contract=1, evaluate=1)
+    write_step = _step(assign=3, shift=3, update=3, assign_element=1, iterate=1)
     alias_step = _step(view=3, shift=2, copy=2, delete=2, lend=1)
     index_step = _step(assign_masked=3, assign_fancy=3, accumulate_at=2, select=3, count=1)
     look_step = _step(evaluate=4, show=4, read_element=2, export=2, fail=1, round_freely=1)

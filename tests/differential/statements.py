@@ -37,7 +37,8 @@ MAX_VARIABLES = 6
 
 
 class Statements:
-    def __init__(self, both, rng):
+    def __init__(self, both, rng, device):
+        self.can_borrow = device == "cpu"  # Borrowed memory stays on the host, and devices do not mix.
         self.value, self.rng = both.value, rng
         self.shape = tuple(rng.randint(*extents) for extents in rng.choice(SHAPES))
         if len(self.shape) == 2 and max(self.shape) <= 300 and rng.random() < 0.5:
@@ -129,7 +130,7 @@ class Statements:
     def lend(self):
         """The lender's memory must show each write through the array, and a snapshot none through the lender."""
         host, arguments = self._host(), self.write.host_arguments(self.shape)
-        if self.chance(0.3):
+        if self.chance(0.3) or not self.can_borrow:
             return f"{host} = host({arguments}); {self._named(f'snapshot({host})')}; {host}[...] = 0"
         names = [self._named(f"borrow({host}{key})") for key in self.rng.sample(["", "[::-1]", "[1:]", ".T"], 2)]
         return "; ".join([f"{host} = host({arguments})", *names])
@@ -179,6 +180,13 @@ class Statements:
         )
         return self._named(reduced)
 
+    def reduce_twice(self):
+        """Reductions of one array, over the same axes or others, which are computed together."""
+        write, shape = self.write, self._array()[1].shape
+        text = write.attempt({write.of_shape: 2, write.rolled: 1}, shape, 0)
+        pair = [write.attempt({write.reduced: 1}, text, self.value(text), write.axes(shape), True) for _ in range(2)]
+        return self._named(write.attempt({write.combined: 1}, *((x, self.value(x)) for x in pair)))
+
     def contract(self):
         """A table of all pairs, much larger than its inputs, which reductions along either axis then consume."""
         write, inner = self.write, self.rng.choice([3, 20])
@@ -210,6 +218,8 @@ class Statements:
         bins = self.write.indices((size,), self.rng.choice([3, 200, 5000]), 1)
         weights, value = self.write.operand((size,), 1)
         weighted = self.chance(0.5) and not is_complex(value) and adds_exactly(value.astype(float))
+        if self.chance(0.3):
+            return self._named(f"np.histogram({bins}, {self.rng.choice([7, [0, 1, 50, 99]])}, (0, 99))[0]")
         return self._named(f"np.bincount(abs({bins}), {weights if weighted else None})")
 
     # Writes
@@ -279,6 +289,21 @@ class Statements:
         need(name != "multiply" or not is_float(both))
         return f"np.{name}.at({text}, numpy.s_{key}, {source})"
 
+    def iterate(self):
+        """A time loop, at times long enough to be cut, or to be left to NumPy if it is small."""
+        name, target = self._target(views=(0, 0, 1))
+        need(target.size)
+        here, there = (name + key_text(key) for key in zip(*map(self._neighbouring_windows, target.shape)))
+        steps = [
+            f"{here} = {there} + {here}",
+            f"{there} += {here}",
+            f"{name}[...] = np.add({name}, np.roll({name}, 1, {self.write.axis(target.shape)}))",
+            f"{name}[-1] = {name}[0]",
+            f"{name}[k % {len(target)}] += True",
+        ]
+        count = self.rng.choice([2, 3, 5, 20, 150 if target.size < 5000 else 4])
+        return f"for k in range({count}): {'; '.join(self.rng.sample(steps, self.rng.randint(1, 3)))}"
+
     def delete(self):
         need(len(self.write.variables) > 1)
         self.write.variables.remove(name := self.rng.choice(self.write.variables))
@@ -330,7 +355,8 @@ class Statements:
         if self.chance(0.4):
             self.rng.shuffle(names)
         shown = [", ".join(names)] if self.chance(0.3) else names
-        return [f"show({x})" for x in shown] + [f"see({host})" for host in self.hosts]
+        # `get` may leave an array pending, so it must still be there for a second look.
+        return [f"show({x})" for x in shown] + [f"see({x})" for x in names[:2] + self.hosts]
 
     @property
     def size(self):

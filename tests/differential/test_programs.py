@@ -2,7 +2,6 @@
 
 import pytest
 
-import lazyarr as la
 from tests.differential.machine import Failure, explore
 
 # About a minute on the CPU. Other devices take many times as long for each compile.
@@ -10,7 +9,6 @@ PROGRAMS = {"cpu": 400}
 PROGRAMS_ELSEWHERE = 12
 
 
-@pytest.mark.parametrize("device", la.devices())
 def test_random_programs_agree_with_numpy(device):
     programs, agreed = PROGRAMS.get(device, PROGRAMS_ELSEWHERE), set()
     try:

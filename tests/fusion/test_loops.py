@@ -62,6 +62,7 @@ def test_pending_graph_stays_bounded():
     assert x.get().tolist() == [5000] * 100
 
 
+@pytest.mark.cpu_only
 def test_many_steps_need_no_more_memory_than_a_few():
     def buffers(steps):
         """Every block that was in use at one time ends up idle in the pool."""

@@ -65,6 +65,7 @@ def test_values_on_awkward_shapes(pattern, kind):
             assert_close(la.get(pattern.run(la, *arrays)), expected)
 
 
+@pytest.mark.cpu_only
 @each_pattern
 def test_bits_do_not_depend_on_threads(pattern):
     # Large enough for the threads to be woken. Those that pair all rows with all rows are so already.

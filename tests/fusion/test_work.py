@@ -53,6 +53,7 @@ def test_chained_stencils_are_cut():
     np.testing.assert_array_equal(y.get(), expected)
 
 
+@pytest.mark.cpu_only
 def test_result_takes_the_memory_of_a_dead_input():
     x = la.asarray(VALUES)
     address = np.asarray(x).ctypes.data

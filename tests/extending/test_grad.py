@@ -161,7 +161,7 @@ def under_errstate(x):
         (lambda x: float(x[0]), r"float\(\)"),
         (lambda x: math.exp(x.sum().eval()), r"float\(\)"),
         (lambda x: x[0].item(), "item"),
-        (lambda x: round(x[0], 1), "(round|test_grad.py)"),
+        (lambda x: round(x[0], 1), "round"),
         (lambda x: x.tolist()[0], "tolist"),
         (lambda x: x.get().sum(), "get"),
         (lambda x: la.get([x.eval()])[0].sum(), "get"),

@@ -18,7 +18,7 @@ from lazyarr.frontend.fallback import through_numpy
 from lazyarr.frontend.recording import as_array, errors_raise, has_kernels
 from lazyarr.frontend.results import arrays_in, map_arrays
 from lazyarr.frontend.tracking import SUBSTITUTES, is_tracked, untracked
-from lazyarr.routines.products import _parse
+from lazyarr.routines.products import parse_subscripts
 from lazyarr.routines.reductions import delivered
 
 Function = Callable[..., Any]
@@ -83,7 +83,7 @@ def _einsum(original: Function, subscripts: Any, *operands: Any, optimize: Any =
     if not isinstance(subscripts, str):
         return NotImplemented
     np.einsum(subscripts, *(np.zeros((1,) * np.ndim(x)) for x in operands))  # for NumPy's errors
-    labels, kept = _parse(subscripts, [as_array(x) for x in operands])
+    labels, kept = parse_subscripts(subscripts, [as_array(x) for x in operands])
     return _product(lambda *x: np.einsum(subscripts, *x, optimize=optimize), operands, labels, kept, **options)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.engine.profiling import user_frame, user_line
+from lazyarr.engine.profiling import user_line
 from lazyarr.frontend.array import Array, Scalar, laid_out, located, ndarray, result
 from lazyarr.frontend.pending import compute
 from lazyarr.graph.node import stored
@@ -56,12 +56,12 @@ def refuse_export(arrays: Iterable[Array]) -> None:
 
 def _operation() -> str:
     """The outermost of our functions under way that has a name that the user knows."""
-    user, name = user_frame(), f"the operation at {user_line()}"
+    name = f"the operation at {user_line()}"
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame is user:
+        own, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")
+        if not module.startswith(("lazyarr.", "numpy.")):
             break
-        own = frame.f_code.co_name
-        is_routine = frame.f_globals["__name__"].startswith("lazyarr.routines.")
+        is_routine = module.startswith("lazyarr.routines.")
         if own in _SPELLINGS or (is_routine if own in np.__all__ else hasattr(ndarray, own)):
             name = own
     return name

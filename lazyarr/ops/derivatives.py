@@ -15,7 +15,7 @@ import numpy as np
 
 Rule: TypeAlias = Callable[..., Any]
 
-_LN2, _LN10, _ERF_SLOPE = math.log(2), math.log(10), 2 / math.sqrt(math.pi)
+_LN2, _LN10 = math.log(2), math.log(10)
 
 
 def _same(t: Any, *_: Any) -> Any:
@@ -93,8 +93,6 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "log1p": (lambda t, y, x: t / (1 + x),),
     "logaddexp": (lambda t, y, a, b: t * np.exp(a - y), lambda t, y, a, b: t * np.exp(b - y)),
     "logaddexp2": (lambda t, y, a, b: t * np.exp2(a - y), lambda t, y, a, b: t * np.exp2(b - y)),
-    "erf": (lambda t, y, x: t * (_ERF_SLOPE * np.exp(-x * x)),),
-    "erfc": (lambda t, y, x: t * (-_ERF_SLOPE * np.exp(-x * x)),),
     # Circular and hyperbolic functions
     "sin": (lambda t, y, x: t * np.cos(x),),
     "cos": (lambda t, y, x: -t * np.sin(x),),

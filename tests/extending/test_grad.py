@@ -13,6 +13,7 @@ import pytest
 from scipy.optimize import minimize, rosen_der
 
 import lazyarr as la
+from lazyarr import numexpr
 from lazyarr.frontend.array import Array, is_pending
 from lazyarr.graph.tape import tapes
 
@@ -146,8 +147,13 @@ def assign_to_numpy(x):
     np.zeros(3)[:] = x
 
 
-def assign_to_small_array_from_outside(x, outside=la.asarray(X.copy(), copy=False)):  # noqa: B008
-    outside[:] = x
+def assign_to_borrowed(x):
+    la.asarray(np.zeros(3), copy=False)[:] = x
+
+
+@la.vectorize
+def doubled(x):
+    return 2 * x
 
 
 def under_errstate(x):
@@ -178,7 +184,10 @@ def under_errstate(x):
         (lambda x: x.astype(np.longdouble).sum(), "astype"),
         (lambda x: la.multiply.at(x, np.array([0, 0]), 2.0) or x.sum(), "multiply.at"),
         (assign_to_numpy, "numpy.asarray"),
-        (assign_to_small_array_from_outside, "assignment"),
+        (assign_to_borrowed, "assignment"),
+        (lambda x: doubled(x).sum(), "doubled:"),
+        (lambda x: la.reduce(lambda a, b: a + b, x, 0.0), "reduction"),
+        (lambda x: numexpr.evaluate("x * x", {"x": x}).sum(), "numexpr.evaluate"),
         (under_errstate, "divide.*errstate"),
     ],
 )

@@ -144,6 +144,15 @@ def test_second_derivatives(name):
     check(STEPS[name], second=True)
 
 
+def test_on_a_gpu(gpu):
+    x = la.asarray(DATA, device=gpu)
+    with la.config(device="cpu"):
+        gradient = la.grad(lambda x: (la.sin(x[ROWS] * x[0, 0]) @ SQUARE).sum())(x)
+        expected = la.grad(lambda x: (la.sin(x[ROWS] * x[0, 0]) @ SQUARE).sum())(DATA)
+    assert gradient.device == gpu
+    np.testing.assert_allclose(gradient.get(), expected, rtol=1e-12)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LAZYARR_TEST_PROGRAMS", 6))))
 def test_random_programs(seed):
     rng = np.random.default_rng(seed)

@@ -1,7 +1,5 @@
 """Every real elementwise operation has a derivative, and it is the slope of the operation."""
 
-import math
-
 import numpy as np
 import pytest
 
@@ -13,8 +11,6 @@ F8 = np.dtype("f8")
 FUNCTIONS = {
     "fraction": lambda x: np.modf(x)[0],
     "mantissa": lambda x: np.frexp(x)[0],
-    "erf": np.vectorize(math.erf),
-    "erfc": np.vectorize(math.erfc),
     **{name: lambda x, n=int(name[5:]): x**n for name in DERIVATIVES if name.startswith("power") and name[5:]},
 }
 NOT_NEGATIVE = {"sqrt", "log", "log2", "log10", "power", "float_power"}
@@ -35,8 +31,7 @@ def operands_of(name):
 
 def test_every_operation_on_floats_has_a_derivative():
     needed = {name for name in table._ROWS if table.supports(name, (F8,)) and gives_floats(name)}
-    assert len(needed) > 70
-    assert needed - DERIVATIVES.keys() == set()
+    assert needed == DERIVATIVES.keys()
 
 
 @pytest.mark.parametrize("name", DERIVATIVES)

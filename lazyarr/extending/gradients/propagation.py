@@ -79,5 +79,5 @@ def propagate(junctions: list[Junction], seeds: Iterable[tuple[Node, Node]], wan
 
 def _cut(flows: Sequence[Flow]) -> None:
     pending = list(dict.fromkeys(node for flow in flows for node in (flow.node, flow.mask) if node and node.args))
-    pinning, deep = cuts.choose(pending)
+    pinning, deep = cuts.choose(pending, cuts.DEEP)
     compute([(node, current().device) for node in pinning + deep])

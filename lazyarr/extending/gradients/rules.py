@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,7 +37,8 @@ def linearise(node: Node, form: Form) -> Maps:
 
 
 def _no_derivative(operation: str) -> TypeError:
-    return TypeError(f"cannot differentiate through {operation}: it has no derivative in lazyarr")
+    plain = re.sub(r"_[0-9a-f]{16,}.*", "", operation)  # What users add is named with a digest of its definition.
+    return TypeError(f"cannot differentiate through {plain}: it has no derivative in lazyarr")
 
 
 def _map(node: Node, name: str, *args: Node) -> Maps:

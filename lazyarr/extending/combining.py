@@ -150,7 +150,7 @@ def _fold(
 
     last = range(len(shape) - len(axes), len(shape))
     moved = [
-        np.moveaxis(np.broadcast_to(x, shape) if np.size(x) == 1 else x.reshape(shape), axes, last).astype(first.dtype)
+        np.moveaxis(np.broadcast_to(x.reshape(shape if x.size != 1 else ()), shape), axes, last).astype(first.dtype)
         for x, first in zip(hosts, identity)
     ]
     kept, states = moved[0].shape[: last.start], list[Any]()

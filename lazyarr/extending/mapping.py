@@ -14,9 +14,9 @@ from lazyarr.extending.scalar import masking
 from lazyarr.extending.scalar.program import Program, digest, dtype_of
 from lazyarr.frontend.array import Array, laid_out
 from lazyarr.frontend.order import packed
-from lazyarr.frontend.recording import BOOL, align, apply, constant, spread
+from lazyarr.frontend.recording import BOOL, align, apply, spread
 from lazyarr.graph.layout import Shape
-from lazyarr.graph.node import Node
+from lazyarr.graph.node import Node, scalar
 from lazyarr.ir import types
 from lazyarr.ops import table
 from lazyarr.ops.elements import Element, parts
@@ -55,7 +55,8 @@ class Mapping:
         """`numbers` were captured. `compute` does in Python what the kernel does with flat `arrays`."""
         compute_doubtful(self.program, arrays)
         dtypes = [dtype_of(x) for x in self.program.inputs]
-        captured = [constant(x, dtype) for x, dtype in zip(numbers, dtypes)]
+        # Each is a node of its own, or the kernel would depend on which of them happen to be equal.
+        captured = [scalar(np.array(x, dtype)) for x, dtype in zip(numbers, dtypes)]
         nodes, order = align(arrays, dtypes[len(numbers) :], shape)
 
         def mapped(operands: Sequence[Node], suffixes: dict[Any, Any]) -> list[Node]:

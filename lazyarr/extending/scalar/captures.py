@@ -8,6 +8,7 @@ has to run it later.
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Iterator
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
@@ -16,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.extending.scalar import bytecode
-from lazyarr.extending.scalar.program import NUMBER_TYPES, Known, Unsupported, Variable
+from lazyarr.extending.scalar.program import NUMBER_TYPES, Known, Variable
 from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Scalar
+from lazyarr.frontend.array import Array, Scalar
 from lazyarr.frontend.ufuncs import ufunc
 from lazyarr.ir.ssa import Native
 from lazyarr.ops.elements import DType
@@ -45,6 +46,12 @@ class Namespace(NamedTuple):
 
     name: str
     attributes: Named
+
+
+class Partial(NamedTuple):
+    function: Any
+    args: tuple[Any, ...]
+    keywords: Named
 
 
 class Vectorized(NamedTuple):
@@ -84,7 +91,7 @@ class Snapshot:
         """The outline and the twin of `value`, of which `attributes` are read."""
         self._count += 1
         if self._count > MAX_CAPTURES or len(self._open) > MAX_DEPTH:
-            raise Unsupported(f"it refers to more than {MAX_CAPTURES} things, or more than {MAX_DEPTH} deep")
+            return Known(Namespace(f"more than {MAX_CAPTURES} things, or things {MAX_DEPTH} deep", ())), value
         if isinstance(value, Scalar):
             value = hosting.read(value)
         if type(value) in NUMBER_TYPES and (type(value) is not int or -(2**63) <= value < 2**63):
@@ -100,14 +107,21 @@ class Snapshot:
     def _take(self, value: Any, attributes: dict[str, Any]) -> tuple[Any, Any]:
         if isinstance(value, Compilable):
             return value.captured(self)
-        if isinstance(value, ufunc) or (type(value) is FunctionType and value.__module__ == "lazyarr"):
-            value = value._original if isinstance(value, ufunc) else inspect.unwrap(value)
+        if type(value) is ufunc or (type(value) is FunctionType and value.__module__ == "lazyarr"):
+            value = value._original if type(value) is ufunc else inspect.unwrap(value)
         if type(value) is FunctionType:
             return self._function(value)
-        is_vector = type(value) is np.ndarray and value.ndim == 1
+        if type(value) is functools.partial:
+            (function, twin), (args, twins) = self.take(value.func), self.take(value.args)
+            if type(args) is tuple:
+                keywords = {name: self.take(x) for name, x in value.keywords.items()}
+                twin = functools.partial(twin, *twins, **{name: x for name, (_, x) in keywords.items()})
+                return Known(Partial(function, args, _outlines(keywords))), twin
+        is_vector = (type(value) is np.ndarray or isinstance(value, Array)) and value.ndim == 1
         if (type(value) in (tuple, list) or is_vector) and len(value) <= MAX_ITEMS and not attributes:
+            value = np.array(value) if is_vector else value
             items = [self.take(x) for x in value]
-            return tuple(x for x, _ in items), value.copy() if is_vector else type(value)(x for _, x in items)
+            return tuple(x for x, _ in items), value if is_vector else type(value)(x for _, x in items)
         is_function = isinstance(value, BuiltinFunctionType | np.ufunc | type(np.where) | type)
         if value is None or type(value) in (int, str) or (is_function and not attributes):
             return Known(value), value
@@ -115,7 +129,7 @@ class Snapshot:
         get: Any = getattr if isinstance(value, ModuleType) or hasattr(type(value), "_fields") else _static_attribute
         found = {}
         for name, tree in attributes.items():
-            with contextlib.suppress(AttributeError):
+            with contextlib.suppress(AttributeError, ImportError):
                 found[name] = self.take(get(value, name), tree)
         twin = _StandIn(value, {name: x for name, (_, x) in found.items()}) if found else value
         return Known(Namespace(_name(value), _outlines(found))), twin

@@ -88,8 +88,7 @@ def _result_kinds(what: str, function: Callable[..., Any], *args: Any) -> Kinds:
 
 def _one_arithmetic(what: str, kinds: Kinds) -> Kinds:
     """A float can stand for an integer that it holds exactly. Other types round or wrap, each in its own way."""
-    dtypes = set(map(np.dtype, kinds))
-    if len(dtypes) > 1 and not dtypes <= _PYTHON_DTYPES:
+    if len(set(map(np.dtype, kinds))) > 1 and any(x is not bool and np.dtype(x) not in _PYTHON_DTYPES for x in kinds):
         raise Unsupported(f"{what} gives {describe(kinds)}, depending on the path taken")
     return kinds
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from lazyarr.extending.scalar import bytecode, library
-from lazyarr.extending.scalar.captures import MAX_ITEMS, Function, Intrinsic, Namespace, Vectorized
+from lazyarr.extending.scalar.captures import MAX_ITEMS, Function, Intrinsic, Namespace, Partial, Vectorized
 from lazyarr.extending.scalar.program import (
     PYTHON_KINDS,
     Foreign,
@@ -76,6 +76,8 @@ class Translator(Writer):
         function = callee.value if isinstance(callee, Known) else None
         if isinstance(function, Function):
             return _Frame(self, function).run(_bind(function, args, keywords))
+        if isinstance(function, Partial):
+            return self.call(function.function, [*function.args, *args], dict(function.keywords) | keywords)
         if isinstance(function, Vectorized):
             return self._call_vectorized(function, args, keywords)
         if isinstance(function, Intrinsic) and len(args) == len(function.inputs) and not keywords:

@@ -1,9 +1,11 @@
 """The state machine: each step adds one random statement to a program, and runs it on NumPy and on lazyarr."""
 
 import random
+from unittest import mock
 
 import hypothesis
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
@@ -104,4 +106,6 @@ def explore(device, programs, seed, agreed):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine(device, agreed)), settings=settings)
+    # Hypothesis also draws numbers that it finds in imported source, so any edit would change what a seed means.
+    with mock.patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True):
+        run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine(device, agreed)), settings=settings)

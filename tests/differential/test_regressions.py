@@ -20,6 +20,9 @@ PROGRAMS = {
     "concatenation_of_pieces_in_conflicting_orders": """
         show(np.concatenate([data(0, (5, 3, 1, 7), 'int64'), data(1, (5, 3, 3, 7), 'int64', 'F')], 2))
     """,
+    "order_of_a_reduced_broadcast": """
+        show(np.broadcast_to(data(0, (2,), 'int64'), (5, 6, 4, 2)).sum(1, keepdims=True))
+    """,
 }
 
 

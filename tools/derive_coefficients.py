@@ -50,6 +50,12 @@ def log_ratio(z: mpf) -> mpf:
     return 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z)
 
 
+def flattened_erfc(t: mpf) -> mpf:
+    """(1 + 2 x) exp(x * x) erfc(x), which stays between 1 and 1.3, where t = (x - 4) / (x + 4)."""
+    x = 4 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
 # A reduction picks its multiple by a rounded product, so the remainder can overshoot a little.
 EXP_REACH = mp.ln2 / 2 + 0.0001
 ANGLE_REACH = mp.pi / 4 + 0.008
@@ -87,6 +93,22 @@ FITS = {
     ),
     "ROUGH_LOG2": Fit(
         f"{LOG} / log(2) = s P(z)", lambda z: log_ratio(z) / mp.ln2, lambda z: 0, lambda z: 1, LOG_SQUARES, {"F64": 5}
+    ),
+    "ERF": Fit(
+        "erf(r) = r + r P(z)",
+        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z),
+        lambda z: 1,
+        lambda z: 1,
+        (0, mpf(1)),
+        {"F32": 7, "F64": 12},
+    ),
+    "ERFC": Fit(
+        "(1 + 2 x) exp(x * x) erfc(x) = 1 + P(t), where t = (x - 4) / (x + 4) and 0 <= x <= 28",
+        flattened_erfc,
+        lambda t: 1,
+        lambda t: 1,
+        (mpf(-1), mpf(0.75)),
+        {"F32": 12, "F64": 23},
     ),
     "ROUGH_EXP2": exp2_fit(F64=6),
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -66,10 +67,18 @@ class Loop(NamedTuple):
     converted: tuple[int, ...]  # the inputs that do not have their dtype yet
 
 
+def operations_of(ufunc: np.ufunc) -> tuple[str, ...]:
+    """The row of the op table for each output, if it has any. Whoever holds a ufunc of SciPy's has imported that."""
+    name = ufunc.__name__
+    if name in table.SCIPY_SPECIAL and ufunc is getattr(sys.modules.get("scipy.special"), name, None):
+        return (name,)
+    return table.UFUNCS.get(ufunc, ())
+
+
 @functools.lru_cache(4096)
 def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: Any = "same_kind") -> Loop | None:
     """None if there is no kernel. `kinds` are dtypes or Python's number types, and may go on to those of `out`."""
-    if ufunc not in table.UFUNCS or any(
+    if not operations_of(ufunc) or any(
         kind not in WEAK and kind is not None and kind.kind not in "biufc" for kind in kinds
     ):
         return None
@@ -81,7 +90,7 @@ def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: A
     except TypeError:
         return None  # NumPy says why.
     converted = tuple(k for k in range(ufunc.nin) if kinds[k] in WEAK or kinds[k] != dtypes[k])
-    loop = Loop(dtypes[: ufunc.nin], dtypes[ufunc.nin :], table.UFUNCS[ufunc], converted)
+    loop = Loop(dtypes[: ufunc.nin], dtypes[ufunc.nin :], operations_of(ufunc), converted)
     usable = all(x in COMPUTED for x in dtypes) and all(table.supports(name, loop.inputs) for name in loop.names)
     return loop if usable else None
 

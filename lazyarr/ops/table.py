@@ -17,6 +17,7 @@ from lazyarr.ops import casts, complexes, elementary, floats, half, integers, po
 from lazyarr.ops import complex_exponentials as exponentials
 from lazyarr.ops import complex_inverses as inverses
 from lazyarr.ops.casts import truth
+from lazyarr.ops.elementary import special
 from lazyarr.ops.elements import COMPUTED, Complex, DType, Element, from_parts, parts
 
 Expansion: TypeAlias = Callable[..., Element]
@@ -160,12 +161,16 @@ _UFUNC_ROWS: dict[str, Row] = {
     "degrees": {"f": floats.degrees},
 }
 
+# The ufuncs of `scipy.special` that have a row of their name.
+SCIPY_SPECIAL = ("erf", "erfc", "expit")
+
 # "cast" alone has no row, because it depends on the dtype of its result.
 _ROWS: dict[str, Row] = {
     **_UFUNC_ROWS,
     "fraction": {"ef": floats.fraction},
     "mantissa": {"ef": floats.mantissa},
     "exponent": {"ef": floats.exponent},
+    **{name: {"f": getattr(special, name)} for name in SCIPY_SPECIAL},
     "where": {"b": _where},
     "clip": {"b": lambda x, low, high: (x | low) & high, "iu": integers.clip, "ef": floats.clip, "c": complexes.clip},
     "real": {"biuef": _same, "c": lambda z: z.real},

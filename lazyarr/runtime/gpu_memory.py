@@ -132,7 +132,7 @@ class Pool:
             raise MemoryError(f"an array of {nbytes:,} bytes is over the limit of {self.largest:,} on {name}")
         memory.pool.allocated += nbytes  # It tells when to look at how much the pending graph pins.
         for key, block in reversed(self.idle.copy().items()):
-            if block.size == size and self.idle.pop(key, None):
+            if block.size == size and self.idle.pop(key, None) is not None:
                 return DeviceBuffer(self.device, block, nbytes)
         self.trim(int(self.capacity * IDLE_SHARE))
         made = self._make(size)
@@ -160,6 +160,6 @@ class Pool:
         total = 0
         for count, (key, block) in enumerate(reversed(self.idle.copy().items())):
             total += block.size
-            if (total > most or count >= MAX_IDLE_BLOCKS) and self.idle.pop(key, None):
+            if (total > most or count >= MAX_IDLE_BLOCKS) and self.idle.pop(key, None) is not None:
                 self.held -= block.size
                 self.device.release(block)

@@ -82,7 +82,7 @@ def lower(frame: Frame) -> None:
             lifted = [each.lift([values[k] for k in x.args]) for each, x in zip(bundle.reducers, bundle.outputs)]
             return groups.choose(index.eq(first), groups.flat(lifted), stepped)
 
-        levels = []
+        levels: list[tuple[Value, Values, Values, Values]] = []  # (has an earlier piece, before, total, after)
         if team > 1 or signature.split:
             total = builder.loop(first, stop, 1, bundle.identity, step)
             threads = groups.scan(frame, team, bundle, total)

@@ -7,7 +7,7 @@ import lazyarr as la
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
+DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()]
 FLOATS = [dtype for dtype in DTYPES if dtype.kind == "f"]
 UFUNCS = sorted(
     {f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature} - {np.isnat},

@@ -72,7 +72,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program", choices=programs)
     parser.add_argument("--size", type=int, default=10**8)
-    parser.add_argument("--chunk", type=int, default=5 * 10**6)
+    parser.add_argument("--chunk", type=int, default=12_500_000)
     options = parser.parse_args()
     program, chunks = programs[options.program], -(-options.size // options.chunk)
     with tempfile.TemporaryDirectory() as cache:

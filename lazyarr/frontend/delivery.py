@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from sys import getrefcount
 from typing import Any
 
@@ -84,26 +83,24 @@ def _reads_only_what_it_replaces(value: Array, host: NDArray[Any], order: list[i
     del reductions
     if not (readers := _readers_of(host)):
         return True
-    graph, nodes = fingerprint([arranged(*located(value), value.shape, order)])
-    references = Counter(number for form in graph.forms for number in form[5:])
-    unshared = [count - references[k] == _IN_A_LIST for k, count in enumerate(map(getrefcount, nodes))]
-    reached = [k for k, node in enumerate(nodes) if id(node) in readers]
+    nodes = fingerprint([arranged(*located(value), value.shape, order)])[1]
+    counts = dict(zip(map(id, nodes), map(getrefcount, nodes)))
+    consumers: dict[int, list[Node]] = {}  # with an entry for each reference
+    for node in nodes:
+        for arg in node.args:
+            consumers.setdefault(id(arg), []).append(node)
+    reached = [node for node in nodes if id(node) in readers]
     if len(reached) < len(readers):
         return False
-    consumers: dict[int, list[int]] = {}
-    for number, form in enumerate(graph.forms):
-        for arg in form[5:]:
-            consumers.setdefault(arg, []).append(number)
     visited = set(reached)
-    for number in reached:
-        node = nodes[number]
-        if number and not unshared[number]:
+    for node in reached:
+        users = consumers.get(id(node), [])
+        if node is not nodes[0] and counts[id(node)] - len(users) > _IN_A_LIST:
             return False
-        for user in consumers.get(number, ()):
-            kind = nodes[user].kind
-            if nodes[user].size != host.size or not (kind == MAP or (kind == VIEW and not node.args)):
+        for user in users:
+            if user.size != host.size or not (user.kind == MAP or (user.kind == VIEW and not node.args)):
                 return False
-            if not node.args and not _visits(node, nodes[user].attr if kind == VIEW else dense((node.size,)), host):
+            if not node.args and not _visits(node, user.attr if user.kind == VIEW else dense((node.size,)), host):
                 return False
             if user not in visited:
                 visited.add(user)

@@ -4,7 +4,7 @@ from typing import Any
 
 
 def register_sizeof(sizeof: Any) -> None:
-    """Every process that imports Dask calls this, by an entry point. It loads nothing until one of our arrays is met."""
+    """Dask calls this in every process, by an entry point. It loads nothing until one of our arrays is met."""
 
     def register() -> None:
         from lazyarr.interop import chunks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -29,14 +30,16 @@ def _within_worker() -> AbstractContextManager[None]:
         return settings.config()
     if limit := worker.memory_manager.memory_limit:
         pool.cap = min(pool.cap, int(POOL_SHARE * limit))
-    return settings.config(threads=min(worker.state.nthreads, settings.thread_count()))
+    # A worker gets its own environment only after it has imported the main module, and with it our defaults.
+    device = os.environ.get("LAZYARR_DEVICE") or None
+    return settings.config(device=device, threads=min(worker.state.nthreads, settings.thread_count()))
 
 
 class Chain:
-    """Dask's tasks in the order in which they run, as a function of the values of `sources`."""
+    """Dask's tasks, in order, as a function from the values of `sources` to those of `results`."""
 
-    def __init__(self, sources: Sequence[Any], tasks: Sequence[tuple[Any, Any]]) -> None:
-        self.sources, self.tasks = sources, tasks
+    def __init__(self, sources: Sequence[Any], tasks: Sequence[tuple[Any, Any]], results: Sequence[Any]) -> None:
+        self.sources, self.tasks, self.results = sources, tasks, results
 
     def __call__(self, *values: Any) -> Any:
         with _within_worker():
@@ -47,7 +50,7 @@ class Chain:
         known = dict(zip(self.sources, values))
         for key, task in self.tasks:
             known[key] = _call(task, {x: known.pop(x) if last_use[x] == key else known[x] for x in task.dependencies})
-        return known[self.tasks[-1][0]]
+        return known[self.results[0]] if len(self.results) == 1 else tuple(known[key] for key in self.results)
 
 
 def _private(value: Any) -> Any:

@@ -63,7 +63,9 @@ def surrender(tree: Any, known: dict[int, Any]) -> Any:
         if tree._host is None and tree._owner is not None:
             results.eval(tree)  # which computes no more than the view, if nobody can see the rest
         return _memory(tree)
-    results.eval(arrays := results.arrays_in(tree))
+    if not (arrays := results.arrays_in(tree)):
+        return tree
+    results.eval(arrays)
     known = {id(x): _memory(x) for x in arrays if id(x) not in known} | known
     return results.map_arrays(tree, lambda x: known[id(x)])
 

@@ -56,7 +56,7 @@ def main() -> None:
     own, rest = _split(sys.argv[1:])
     options = parser.parse_args(own)
     if options.devices:
-        print("\n".join(settings.devices()))
+        print(settings.describe_devices())
         return
     if options.module is None and not rest:
         parser.error("name a script, or a module after -m")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dask.array as da
@@ -17,6 +19,8 @@ from dask.task_spec import Alias, Task, TaskRef
 from lazyarr.interop.chunks import Chain
 
 Key = Any
+
+_LATER_STAGE = re.compile("-(partial|aggregate)-")
 
 
 def fuse_together(arrays: Sequence[Any]) -> list[Any]:
@@ -66,9 +70,16 @@ class _Rewrite:
         sources = list(node.dependencies)
         return len(sources) == 1 and self.is_blockwise(sources[0]) and len(self.consumers[sources[0]]) == 1
 
+    def starts_a_reduction(self, key: Key) -> bool:
+        """Dask tells the later stages of a reduction by their names alone."""
+        users = self.consumers[key]
+        later = all(x not in self.lazy and _LATER_STAGE.search(self.layer_of[x]) for x in users)
+        return key in self.lazy and key not in self.outputs and later
+
     def chains(self) -> dict[Key, list[Key]]:
-        """For each task that is left, the keys that it computes, its own last."""
+        """For each task that is left, the keys that it computes, in order."""
         end: dict[Key, Key] = {}
+        leaders: dict[Any, Key] = {}
         # Blocks of one array that meet in a task, as in a contraction, are computed in parallel.
         meeting = {key: Counter(map(self.layer_of.get, self.nodes[key].dependencies)) for key in self.lazy}
         for key in reversed(self.order):
@@ -81,13 +92,16 @@ class _Rewrite:
                 and self.annotations(layer) == self.annotations(self.layer_of[end[users[0]]])
             )
             end[key] = end[users[0]] if joins else key
+            if self.starts_a_reduction(key) and not self.annotations(layer):
+                # Reductions of one chunk, such as its mean and its variance, share their passes over it.
+                end[key] = leaders.setdefault(frozenset(self.nodes[key].dependencies), key)
         chains = defaultdict(list)
         for key in self.order:
             chains[end[key]].append(key)
         return chains
 
     def annotations(self, layer: str) -> Any:
-        return self.old.layers[layer].annotations or None
+        return getattr(self.old.layers.get(layer), "annotations", None) or None
 
     def name(self, name: Any) -> str:
         return f"{name}-lazyarr-{self.token}" if isinstance(name, str) else tokenize(name, self.token)
@@ -97,31 +111,44 @@ class _Rewrite:
             return key
         return (self.name(key[0]), *key[1:]) if isinstance(key, tuple) else self.name(key)
 
-    def task(self, keys: list[Key]) -> Any:
-        last = self.nodes[keys[-1]]
-        if keys[-1] not in self.lazy or (len(keys) == 1 and not (isinstance(last, Task) and last.dependencies)):
-            return last.substitute({x: self.key(x) for x in last.dependencies}, key=self.key(keys[-1]))
-        inside = set(keys)
+    def tasks(self, keys: list[Key]) -> Iterator[tuple[str, Any, set[str]]]:
+        """What takes the place of a chain: tasks, each with its layer and the layers that it reads."""
+        last, layer, inside = self.nodes[keys[-1]], self.layer_of[keys[-1]], set(keys)
         sources = list(dict.fromkeys(x for key in keys for x in self.nodes[key].dependencies if x not in inside))
-        chain = Chain(sources, [(key, self.nodes[key]) for key in keys])
-        return Task(self.key(keys[-1]), chain, *(TaskRef(self.key(x)) for x in sources))
+        needs = {self.layer_of[x] for x in sources if x in self.layer_of}
+        if len(keys) == 1 and isinstance(last, Alias):  # Its own `substitute` may ignore the new key.
+            yield layer, Alias(self.key(keys[0]), self.key(last.target)), needs
+            return
+        if len(keys) == 1 and not (keys[0] in self.lazy and sources):
+            yield layer, last.substitute({x: self.key(x) for x in sources}, key=self.key(keys[0])), needs
+            return
+        results = [key for key in keys if key in self.outputs or not inside.issuperset(self.consumers[key])]
+        chain = Chain(sources, [(key, self.nodes[key]) for key in keys], results)
+        arguments = [TaskRef(self.key(x)) for x in sources]
+        if len(results) == 1:
+            yield layer, Task(self.key(keys[-1]), chain, *arguments), needs
+            return
+        together = f"reductions-{tokenize(sorted(self.layer_of[x] for x in results))}"
+        shared = Task((self.name(together), tokenize(results)), chain, *arguments)
+        yield together, shared, needs
+        for number, key in enumerate(results):
+            yield self.layer_of[key], Task(self.key(key), operator.getitem, shared.ref(), number), {together}
 
     def graph(self) -> Any:
         tasks: defaultdict[str, dict[Key, Any]] = defaultdict(dict)
         needs: defaultdict[str, set[str]] = defaultdict(set)
-        # Dask expects the layer of an array to have the array's name, which culling has changed.
-        renamed = {name: self.name(name) for name in self.old.layers}
-        renamed |= {self.layer_of[key]: self.key(key)[0] for key in self.outputs}
-        for last, keys in self.chains().items():
-            layer = self.layer_of[last]
-            tasks[layer][self.key(last)] = self.task(keys) if layer in self.changed else self.nodes[last]
-            sources = {x for key in keys for x in self.nodes[key].dependencies}.difference(keys)
-            needs[layer].update(self.layer_of[x] for x in sources if x in self.layer_of)
+        for keys in self.chains().values():
+            for layer, task, sources in self.tasks(keys):
+                tasks[layer][task.key] = task
+                needs[layer] |= sources - {layer}
         # A layer of futures has no tasks, and it keeps its data alive.
         used = {*tasks, *(name for names in needs.values() for name in names)}
+        # Dask expects the layer of an array to have the array's name, which culling has changed.
+        names = {x: self.name(x) for x in used} | {self.layer_of[key]: self.key(key)[0] for key in self.outputs}
         layers = {
-            renamed[name]: MaterializedLayer(tasks[name], self.annotations(name)) if name in self.changed else layer
-            for name, layer in self.old.layers.items()
-            if name in used
+            names[x]: MaterializedLayer(tasks[x], self.annotations(x))
+            if x in self.changed or x not in self.old.layers
+            else self.old.layers[x]
+            for x in sorted(used)
         }
-        return HighLevelGraph(layers, {renamed[name]: {renamed[x] for x in needs[name] - {name}} for name in used})
+        return HighLevelGraph(layers, {names[x]: {names[source] for source in needs[x]} for x in used})

@@ -31,10 +31,10 @@ _BAR_WIDTH = 30
 
 
 def load(file: Any, mmap_mode: Any = None, *args: Any, **options: Any) -> Any:
-    """As `numpy.load`. With `mmap_mode`, kernels read the file where it is, so it may be larger than memory."""
+    """As `numpy.load`. With `mmap_mode="r"`, kernels read the file where it is, so it may be larger than memory."""
     loaded = np.load(file, mmap_mode, *args, **options)
-    if type(loaded) is np.memmap:
-        return direct(np.asarray(loaded), loaded)
+    if type(loaded) is np.memmap:  # One that can be written stays NumPy's, for its `flush`.
+        return loaded if loaded.flags.writeable else direct(np.asarray(loaded), loaded)
     return hosting.take_over(loaded) if type(loaded) is np.ndarray else loaded
 
 

@@ -1,7 +1,7 @@
 """NumPy's answers, sooner: `import lazyarr as np`.
 
 Arrays record what is done to them, and compile it into fused kernels when a result is needed.
-The names here and NumPy's submodules are the public interface. The compiler's packages are private.
+The names here, NumPy's submodules, `lazyarr.numexpr` and `lazyarr.dask` are public. The other packages are private.
 """
 
 import importlib as _importlib
@@ -32,6 +32,7 @@ _ON_DEMAND = {
     "jvp": "extending.gradients",
     "reduce": "extending.combining",
     "scan": "extending.combining",
+    "schedule": "extending.schedules",
     "value_and_grad": "extending.gradients",
     "vectorize": "extending.vectorizing",
 }

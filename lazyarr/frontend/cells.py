@@ -132,7 +132,7 @@ class Open(Cell):
             for guest in guests:
                 host = guest._host
                 if not host.size:
-                    guest._host, guest._cell = np.empty_like(host), None
+                    guest._host, guest._cell = np.ndarray(host.shape, host.dtype, bytearray(), 0, host.strides), None
                     continue
                 if not hasattr(guest, "_shape"):  # It has never been lazy.
                     offset = (address_of(host) - address_of(node.buffer.memory)) // host.itemsize

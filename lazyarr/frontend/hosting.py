@@ -18,6 +18,7 @@ from lazyarr.frontend.array import Array, Scalar, direct, is_borrowed, laid_out,
 from lazyarr.frontend.cells import Cell, Open, Pinned, close
 from lazyarr.frontend.order import memory_order, packed
 from lazyarr.frontend.pending import compute
+from lazyarr.frontend.replay import replay, strided
 from lazyarr.frontend.tracking import refuse_export
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import Node, stored, view
@@ -44,11 +45,12 @@ def _strided(buffer: Any, dtype: np.dtype[Any], layout: Layout) -> NDArray[Any]:
         low, high = span(layout.offset, layout.strides, layout.shape)
         part = buffer.window(low * size, (high + 1) * size)
         return np.ndarray(layout.shape, dtype, part, (layout.offset - low) * size, [s * size for s in layout.strides])
-    return np.ndarray(layout.shape, dtype, buffer.memory, layout.offset * size, [s * size for s in layout.strides])
+    return strided(buffer.memory, dtype, layout)
 
 
 def _in_storage(array: Array) -> NDArray[Any]:
-    cell, layout = array._cell, array._layout
+    cell: Cell = array._cell
+    layout = array._layout
     node = cell.home().node
     if layout is None:
         return cell.narrow(np.ndarray(array._shape, node.dtype, node.buffer.memory))
@@ -66,7 +68,7 @@ def packed_node(array: Array) -> tuple[Node, Layout | None]:
 
 def _wants_all(array: Array) -> bool:
     """Whether to evaluate the whole of a pending array for the sake of this view."""
-    node = array._cell.home().node
+    node: Node = array._cell.home().node
     if array._layout is None or 2 * array.size >= node.size:
         return True
     return node.seen and node.size * node.dtype.itemsize <= MAX_EVALUATED_FOR_PART
@@ -79,7 +81,7 @@ def read(array: Array) -> Any:
     if tapes:
         refuse_export([array])
     node = array._cell.home().node
-    if node.buffer is None:
+    if node.buffer is None and not (array.size < current().eager_size and replay(array._cell.home())):
         if not _wants_all(array):
             node.seen = True
             part, layout = packed_node(array)
@@ -168,6 +170,16 @@ def _copy_storage(cell: Cell) -> None:
     cell.node = stored(copy.buffer, old.shape, old.dtype)
 
 
+def unshare(array: Array) -> None:
+    """Give a lazy array storage of its own, if any other array has its node or depends on it."""
+    if array._host is None and not tapes:
+        with lock:
+            evaluate_all([array], whole=False)
+            cell = array._cell.home()
+            if type(cell) is Cell and type(cell.node.buffer) is Buffer and getrefcount(cell.node) > _ONLY_CELL:
+                _copy_storage(cell)
+
+
 def try_open(array: Array) -> bool:
     """Call for a small operation on a lazy array. Returns whether that has become direct.
 
@@ -222,13 +234,17 @@ def pin(array: Array) -> NDArray[Any]:
     return host
 
 
-def small_streak(arrays: Sequence[Array]) -> int:
+def small_streak(arrays: Sequence[Array], written: Array | None = None) -> int:
     """For an operation with a small result: 0 if NumPy should run it now, or else the streak of its result."""
     streak = 0
     for array in arrays:
         if array._host is None and not try_open(array) and (cell := array._cell.home()).node.buffer is None:
             cell.streak += 1
-            streak = max(streak, cell.streak)
+            # A few writes to a blank array are the borders of a large result, and fuse with it.
+            if (array is not written or cell.streak > MAX_STREAK) and replay(cell):
+                try_open(array)
+            else:
+                streak = max(streak, cell.streak)
     if streak <= MAX_STREAK:
         return streak
     for array in arrays:

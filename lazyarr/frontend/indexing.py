@@ -20,6 +20,7 @@ from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, thro
 from lazyarr.frontend.gathering import Picks, nonzero
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, as_array, common_shape, elementwise, has_kernels
+from lazyarr.frontend.replay import strided
 from lazyarr.frontend.selection import Selection
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assign, assignable, check_writeable, phantom, writes_at_once
@@ -91,7 +92,11 @@ def _view(array: Array, items: list[Any]) -> ndarray:
     if array._host is not None:
         return direct_view(array, array._host[(*items, ...) if ... not in items else tuple(items)])
     layout, _ = basic_view(layout_of(array), items)
-    return direct(np.empty(layout.shape, array.dtype), array) if 0 in layout.shape else view_of(array, layout)
+    if 0 in layout.shape:  # Its strides still have a say in the order of a concatenation.
+        empty = strided(bytearray(), array.dtype, layout._replace(offset=0))
+        empty.flags.writeable = array._cell.writeable
+        return direct(empty, array)
+    return view_of(array, layout)
 
 
 def _is_element(array: Array, items: list[Any]) -> bool:

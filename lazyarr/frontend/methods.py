@@ -110,6 +110,8 @@ class _Common(Array):
 
     def get(self) -> Any:
         """The values, as a NumPy array that the caller owns or as a NumPy scalar."""
+        if type(host := self._host) is np.ndarray and host.size < current().eager_size:
+            return host.copy("K")
         return hosting.export([self])[0]
 
     def astype(
@@ -119,7 +121,7 @@ class _Common(Array):
             return known_scalar(self._host.astype(dtype, order, casting))
         return call_function(np.ndarray.astype, (self, dtype, order, casting, subok, copy), {})
 
-    def copy(self, order: str = "C") -> Any:
+    def copy(self, order: Any = "C") -> Any:
         if type(self._host) is np.ndarray and self._host.size < current().eager_size:
             return direct(self._host.copy(order))
         return self if isinstance(self, Scalar) else call_function(np.copy, (self, order), {})
@@ -235,7 +237,7 @@ class _Array(ndarray):
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
         if self._cell is None and self.ndim == 1:
-            return iter(self._host)
+            return iter(self._host)  # type: ignore[no-any-return]
         if self.ndim == 1 or len(self) > hosting.MAX_STREAK:  # `x, y = pair` computes nothing.
             hosting.evaluate_all([self], whole=False)
         return _iterate(self)

@@ -108,14 +108,16 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
     def method(self: Array, other: Any) -> Any:
         a = self._host
         if a is not None:
-            limit = current().eager_size
-            if type(other) in _NUMBERS:
-                b, small = other, a.size < limit
-            elif isinstance(other, Array) and (b := other._host) is not None:
-                small = a.size * b.size < limit or (a.size < limit and broadcast_size(a, b) < limit)
+            size, limit = a.size, current().eager_size
+            if type(other) is ndarray or (type(other) not in _NUMBERS and isinstance(other, Array)):
+                b = other._host
+                if b is None or (size * b.size >= limit and a.shape != b.shape and broadcast_size(a, b) >= limit):
+                    size = max(size, limit)
+            elif type(other) in _NUMBERS:
+                b = other
             else:
                 return general(self, other)
-            if small:
+            if size < limit:
                 value = run(b, a) if reflected else run(a, b)
                 if type(value) is not _HOST:
                     return known_scalar(value) if isinstance(self, Scalar) or isinstance(other, Scalar) else value

@@ -14,6 +14,7 @@ from lazyarr.frontend.dispatch import FUNCTIONS, call_function
 from lazyarr.frontend.fallback import is_foreign, is_searched
 from lazyarr.frontend.indexing import refuse_as_key
 from lazyarr.frontend.methods import extends
+from lazyarr.frontend.neighbours import snapshot_for
 from lazyarr.frontend.ufuncs import call_directly, wrapped
 
 _WRITABLE_BUFFER = 1  # PyBUF_WRITABLE
@@ -37,10 +38,10 @@ for _kind in (ndarray, Recorded):
 @extends(Array)
 class _Common(Array):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        refuse_as_key(sys._getframe().f_back)
+        refuse_as_key(caller := sys._getframe().f_back)
         if copy and (dtype is None or dtype == self.dtype):
             return np.asarray(self.get())
-        return np.array(hosting.frozen(self), dtype, copy=copy)
+        return np.array(snapshot_for(caller, self), dtype, copy=copy)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not all(issubclass(kind, Array | np.ndarray) for kind in types):
@@ -81,8 +82,8 @@ class _Array(ndarray):
 
     def __buffer__(self, flags: int, /) -> memoryview:
         """Python 3.12 and later call this, and then so does `numpy.asarray`. Only a writer gets the memory itself."""
-        refuse_as_key(sys._getframe().f_back)
-        return (hosting.pin(self) if flags & _WRITABLE_BUFFER else hosting.frozen(self)).data
+        refuse_as_key(caller := sys._getframe().f_back)
+        return (hosting.pin(self) if flags & _WRITABLE_BUFFER else snapshot_for(caller, self)).data
 
     @property
     def data(self) -> memoryview:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.frontend.array import Array, laid_out, layout_of, result
-from lazyarr.frontend.order import memory_order, packed
+from lazyarr.frontend.order import common_order, packed
 from lazyarr.frontend.recording import BOOL, INT64, align, apply, cast, constant, require, spread
 from lazyarr.graph.layout import Shape
 from lazyarr.graph.node import INDEX, REDUCE, SCAN, Node, Reduction, view
@@ -43,7 +43,7 @@ class Nest:
 
     def __init__(self, array: Array, axes: Shape, keepdims: bool, order: list[int] | None = None) -> None:
         self.shape = shape = array.shape
-        self.order = order or memory_order(shape, layout_of(array).strides)
+        self.order = order or common_order(len(shape), [layout_of(array)])
         self.inside = tuple(shape[axis] for axis in self.order)
         self.roles = "".join(REDUCED if axis in axes else PARALLEL for axis in self.order)
         self.kept = tuple(shape[axis] for axis in self.order if axis not in axes)
@@ -96,7 +96,7 @@ class Nest:
 
 def scan(name: str, array: Array, axis: int, dtype: DType) -> Array:
     shape = array.shape
-    order = memory_order(shape, layout_of(array).strides)
+    order = common_order(len(shape), [layout_of(array)])
     (node,), _ = align([array], [dtype], shape, order)
     inside = tuple(shape[a] for a in order)
     roles = "".join(SCANNED if a == axis else PARALLEL for a in order)

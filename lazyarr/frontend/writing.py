@@ -95,7 +95,7 @@ def assign(target: Array, value: Any, spent: bool = False) -> None:
         return
     if small:
         involved = [target, value] if lazy_value else [target]
-        streak = hosting.small_streak(involved)
+        streak = hosting.small_streak(involved, target)
         if target._host is not None or (not streak and hosting.owns_storage(target)):
             _assign_now(target, value)
             return

@@ -35,7 +35,7 @@ _NO_BYTES = np.dtype([])
 
 def shape_of(shape: Any) -> Shape:
     """A shape as a user may give it, or NumPy's error."""
-    return np.empty(shape, _NO_BYTES).shape
+    return tuple(np.empty(shape, _NO_BYTES).shape)
 
 
 def filled(shape: Shape, value: Any, dtype: DType, order: list[int]) -> ndarray:

@@ -178,6 +178,3 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
     if repeated or (len(operands) == 1 and set(labels[0]) == set(kept)):
         return EAGER  # an error, or a view
     return _product(np.einsum, args, operands, labels, kept, out, optimize=optimize or True)
-
-
-_parse = parse_subscripts  # until gradients/substitutes.py follows

@@ -150,7 +150,7 @@ def _vector_norm(array: Array, order: Any, axis: Any, keepdims: Any) -> Any:
 
 def _inexact(x: Any) -> Array:
     array = as_array(x)
-    return array if array.dtype.kind in "fc" else array.astype(FLOAT64)  # type: ignore[no-any-return]
+    return array if array.dtype.kind in "fc" else array.astype(FLOAT64)
 
 
 @routine(np.linalg.norm, reduces=True)

@@ -36,7 +36,8 @@ from tests.frontend.harness import check, check_error, check_fused, programs
     np.linalg.vector_norm(t, axis=(0, 1), ord=1), np.linalg.vector_norm(f, keepdims=True)
     np.where(b, m, 0), np.where(i, 1, 2.0), np.where(b[0], f, u[:7]), np.where(v > 0), np.flatnonzero(i)
     np.transpose(np.nonzero(t > 0)).copy(), np.trace(t, 1, 1, 2), np.trace(i, dtype=float)
-    np.concatenate([np.ones((5, 3, 1, 7)), np.ones((5, 3, 3, 7), order="F")], 2)
+    np.concatenate([np.ones((5, 3, 1, 7)), np.ones((5, 3, 3, 7), order="F")], 2), np.concatenate([f[:, :4], f[:, :0]], 1)
+    np.broadcast_to(v[:2], (5, 6, 4, 2)).sum(1, keepdims=True), np.broadcast_to(v, (3, 11)).cumsum(0)
     np.clip(m, -1, 1), np.clip(u, -5, 300), np.clip(i, None, v[:7]), np.clip(m, min=0), np.clip(m, 0, 1, out=m)
     np.take(m, k), np.take(f, k, 1), np.take(v, u, mode="wrap"), np.take(m, i, 0, mode="clip")
     np.copyto(m, v[:7]); np.copyto(i, 3, where=b); np.copyto(hv, w * 2); np.copyto(f, m, where=b[0]); m, i, hv, f

@@ -1,0 +1,118 @@
+"""Loops over elements, rows and shrinking slices of large arrays run in NumPy, and large work still fuses."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import lazyarr as la
+from asv_bench import drop_in
+from lazyarr.runtime.memory import pool
+
+N = 300
+
+
+@pytest.fixture(autouse=True)
+def default_settings():
+    with la.config(eager_size=16384):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("tridiagonal", 20_000), ("gauss_seidel", 130), ("edit_distance", 140), ("knapsack", 20), ("row_relaxation", 150)],
+)
+def test_thin_loops_launch_nothing_of_their_own(name, size):
+    with la.profile() as profile:
+        got = drop_in.PROGRAMS[name](la, size).get()
+    np.testing.assert_array_equal(got, drop_in.PROGRAMS[name](np, size))
+    assert len(profile.launches) <= 2 * (name == "tridiagonal") and not profile.fallbacks  # for its `+ 3`
+
+
+@pytest.mark.parametrize("name", ["lu", "cholesky"])
+def test_shrinking_slices_are_not_planned_one_by_one(name):
+    with la.profile() as profile:
+        got = drop_in.PROGRAMS[name](la, N).get()
+    np.testing.assert_allclose(got, drop_in.PROGRAMS[name](np, N), rtol=1e-12)
+    assert len(profile.launches) < 40
+
+
+def test_thin_loops_do_not_copy_the_base():
+    a = (la.arange(N * N * 1.0).reshape(N, N) * 2).eval()
+    before = pool.allocated
+    for i in range(1, N):
+        a[i, :i] += a[i - 1, :i] * a[i, i]
+        a[[i, 0], 0] = np.asarray(a[i, :2]) * 0
+    assert pool.allocated == before
+
+
+def test_views_taken_in_a_thin_loop_follow_later_fused_writes():
+    def program(xp):
+        a = xp.array(np.arange(N * N * 1.0).reshape(N, N))
+        early = a[::2]
+        a[0, 0] = 7
+        views = [a[i] for i in range(N)] + [a[:, 3], a.T[::-1, 1:], a.reshape(-1), xp.ravel(a[2]), a[4:4], a.diagonal()]
+        pending = a * 2
+        a[1:] += a[:-1]
+        views[5][:] = -1
+        for i in range(N):
+            views[i][i] += early[i // 2, 1]
+        return a, early, pending, *views[-8:]
+
+    with la.profile() as profile:
+        results = la.get(program(la))
+    for got, want in zip(results, program(np)):
+        np.testing.assert_array_equal(got, want, strict=True)
+    assert profile.launches and not profile.fallbacks
+
+
+def test_large_work_fuses_again_after_a_thin_loop():
+    a = la.array(np.ones(N * N))
+    for i in range(100):
+        a[i] = a[i + 1] * 2
+    before = pool.allocated
+    with la.profile() as profile:
+        assert (a * a + 1).sum() == 2 * N * N + 300
+    assert len(profile.launches) == 1 and pool.allocated == before
+
+
+def test_a_pending_index_into_a_small_array_stays_pending():
+    table = la.array([[1.0, 2.0], [3.0, 4.0]])
+    with la.profile() as profile:
+        picked = table[1, la.arange(N * N) % 2]
+        assert not profile.launches
+        assert picked.sum() == 3.5 * N * N
+    assert len(profile.launches) == 1
+
+
+def test_iteration_sees_writes_made_on_the_way():
+    a, seen = la.array(np.zeros(N * N)), []
+    for value in a:
+        seen.append(value)
+        if len(seen) == 5:
+            break
+        a += 1
+    assert seen == [0, 1, 2, 3, 4]
+
+
+def test_a_steady_mid_sized_loop_is_one_launch_a_step():
+    drop_in.stencil_200(la).get()
+    with la.profile() as profile:
+        got = drop_in.stencil_200(la).get()
+    np.testing.assert_array_equal(got, drop_in.stencil_200(np))
+    assert 500 <= len(profile.launches) < 520
+
+
+def test_threads_may_fill_different_parts_of_an_array():
+    out, source = la.zeros((8, 20_000)), la.arange(20_000.0)
+
+    def fill(row):
+        for _ in range(20):
+            out[row] += source
+
+    threads = [threading.Thread(target=fill, args=(row,)) for row in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    np.testing.assert_array_equal(out, np.tile(np.arange(20_000.0) * 20, (8, 1)))

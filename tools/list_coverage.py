@@ -1,0 +1,78 @@
+"""Prints which of NumPy's functions fuse and which fall back.
+
+Run `python -m tools.list_coverage > docs/numpy-coverage.md` after registering a routine or adding a ufunc.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+import lazyarr as la
+from lazyarr.frontend.dispatch import FUNCTIONS
+from lazyarr.ops import table
+
+MODULES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "lib.stride_tricks.": np.lib.stride_tricks}
+
+HEAD = f"""\
+# NumPy coverage
+
+Every public name of NumPy exists in lazyarr. This page says which functions are recorded and fuse, and which
+run through NumPy. It is written by `python -m tools.list_coverage`, here for NumPy {np.__version__}.
+
+A method behaves as the function of its name. A fused function still falls back for a dtype without kernels
+(strings, dates, objects, records, long doubles) and for some rare arguments, such as `pad(mode="median")`.
+`la.profile()` lists every fallback with the line that caused it.
+
+## Fused
+
+| Kind | Names |
+|---|---|"""
+
+TAIL = """
+## Through NumPy
+
+These compute their arguments, run NumPy's own code on the same memory, and return lazyarr's arrays. Their
+writes into arguments and the views that they return work as in NumPy. So does all of `random`, `char`, `strings`
+and `emath`, and `r_`, `c_` and `ufunc.reduceat`.
+
+{}
+
+## NumPy's own
+
+Classes, dtypes and constants are NumPy's, apart from `ndarray`, `ufunc`, `vectorize` and the random generators.
+So is everything in `ma`, `polynomial`, `rec`, `testing`, `typing`, `exceptions`, `dtypes` and `ctypeslib`: it reads
+lazyarr's arrays and returns NumPy's."""
+
+
+def kind_of(function: Any) -> str | None:
+    """None if it falls back."""
+    if function in table.UFUNCS:
+        return "ufuncs"
+    return "functions" if function in FUNCTIONS else None
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names))
+
+
+def page() -> str:
+    names = defaultdict(list)
+    for prefix, module in MODULES.items():
+        for name in getattr(module, "__all__", None) or dir(module):
+            value = getattr(module, name)
+            if callable(value) and not isinstance(value, type) and not name.startswith("_"):
+                names[kind_of(value)].append(prefix + name)
+    names["ufunc methods"] = ["accumulate", "at", "outer", "reduce"]
+    names["objects"] = ["mgrid", "ogrid"]
+    names["SciPy's ufuncs"] = [f"scipy.special.{name}" for name in table.SCIPY_SPECIAL]
+    rest = [name for name in names.pop(None) if "." in name or getattr(la, name) is not getattr(np, name)]
+    rows = [f"| {kind} | {listed(members)} |" for kind, members in sorted(names.items())]
+    return "\n".join([HEAD, *rows, TAIL.format(textwrap.fill(listed(rest), 120))])
+
+
+if __name__ == "__main__":
+    print(page())

@@ -31,7 +31,9 @@ TESTS = ["tests/devices", "tests/test_workloads.py", "tests/test_traps.py::test_
 MAPS_AND_REDUCTIONS = ["axpby", "polynomial", "gelu", "chi_square", "summary", "softmax", "layer_norm", "masked_mean"]
 BANDWIDTH_TARGET, CUPY_TARGET, PYOPENCL_TARGET = 0.85, 3, 2
 COPIED_BYTES = 1 << 28
-ROUNDS, CALLS = 3, 5
+ROUNDS = 3
+# Calls are queued without a wait between them, in batches of about this long.
+BATCH_MS, MAX_CALLS = 100, 50
 
 
 class Engine(NamedTuple):
@@ -116,12 +118,14 @@ def _number(device):
     return int(device.partition(":")[2] or 0)
 
 
-def milliseconds(engine):
+def milliseconds(engine, calls=1):
     start = time.perf_counter()
-    for _ in range(CALLS):
+    for _ in range(calls):
         results = engine.run()
     engine.wait(results)
-    return (time.perf_counter() - start) / CALLS * 1e3
+    each = (time.perf_counter() - start) / calls * 1e3
+    batch = min(int(BATCH_MS / each), MAX_CALLS)
+    return milliseconds(engine, batch) if calls == 1 and batch > 1 else each
 
 
 def copy_bandwidth(name):

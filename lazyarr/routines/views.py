@@ -31,6 +31,7 @@ class _Outline:
             "strides": layout.strides,
             "data": data,
             "typestr": "|V0",
+            "descr": [("nothing", "u1", (0,))],  # NumPy 2.1 takes a plain V0 to be of unknown size, and copies.
             "version": 3,
         }
 

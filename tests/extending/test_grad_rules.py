@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import lazyarr as la
 from lazyarr.ops import table
@@ -14,6 +15,10 @@ FUNCTIONS = {
     **{name: lambda x, n=int(name[5:]): x**n for name in DERIVATIVES if name.startswith("power") and name[5:]},
 }
 NOT_NEGATIVE = {"sqrt", "log", "log2", "log10", "power", "float_power"}
+
+
+def named(xp, name):
+    return getattr(xp, name, None) or getattr(scipy.special, name)
 
 
 def gives_floats(name):
@@ -36,7 +41,7 @@ def test_every_operation_on_floats_has_a_derivative():
 
 @pytest.mark.parametrize("name", DERIVATIVES)
 def test_each_rule_is_the_slope_of_its_operation(name):
-    function, operands, step = FUNCTIONS.get(name) or getattr(np, name), operands_of(name), 1e-8
+    function, operands, step = FUNCTIONS.get(name) or named(np, name), operands_of(name), 1e-8
     change = np.linspace(-1, 2, 50)
     for number, rule in enumerate(DERIVATIVES[name]):
         if operands[number].dtype == F8:
@@ -48,7 +53,7 @@ def test_each_rule_is_the_slope_of_its_operation(name):
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 def test_every_rule_is_recorded_twice_over_in_the_dtype_of_its_operands(dtype):
     def second_derivative(name, x):
-        function = (lambda x, n: la.ldexp(x, 2)) if name == "ldexp" else getattr(la, name)
+        function = (lambda x, n: la.ldexp(x, 2)) if name == "ldexp" else named(la, name)
         first = la.grad(lambda x: function(*[x] * len(DERIVATIVES[name])).sum())
         return la.grad(lambda x: first(x).sum())(x)
 

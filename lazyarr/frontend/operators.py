@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
+from lazyarr.frontend import drift
 from lazyarr.frontend.array import KNOWN_TYPES, Array, Scalar, direct, known_scalar, ndarray, new
 from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.dispatch import call_function
@@ -134,10 +135,15 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
     return method
 
 
+def _is_passing(ufunc: np.ufunc, host: Any, other: Any) -> bool:
+    at_hand = type(other) is ndarray and other._host is not None
+    return at_hand and ufunc in drift.EXACT and host.dtype.kind != "c" and drift.is_passing(host.shape)
+
+
 def _in_place(run: Method, ufunc: np.ufunc) -> Method:
     def method(self: ndarray, other: Any) -> Any:
         a = self._host
-        if a is not None and a.size < current().eager_size and not readers:
+        if a is not None and (a.size < current().eager_size or _is_passing(ufunc, a, other)) and not readers:
             b = other._host if isinstance(other, Array) else other if type(other) in _NUMBERS else None
             if b is not None:
                 run(a, b)

@@ -41,7 +41,7 @@ def test_thin_loops_do_not_copy_the_base():
     a = (la.arange(N * N * 1.0).reshape(N, N) * 2).eval()
     before = pool.allocated
     for i in range(1, N):
-        a[i, :i] += a[i - 1, :i] * a[i, i]
+        a[i, :i] += a[i - 1, :i] / a[i, i]
         a[[i, 0], 0] = np.asarray(a[i, :2]) * 0
     assert pool.allocated == before
 

@@ -32,7 +32,7 @@ def cases(dtype):
             yield ufunc
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, DTYPES), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(x) for x in DTYPES], ids=str)
 def test_every_ufunc(gpu, dtype):
     hosts = [x.ravel() for x in np.meshgrid(*[edge_values(dtype)] * 2)]
     arrays = [la.asarray(x) for x in hosts]

@@ -21,6 +21,32 @@ from lazyarr.ops.elementary import (
     trigonometric,
 )
 
+__all__ = [
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "cbrt",
+    "cos",
+    "cosh",
+    "exp",
+    "exp2",
+    "expm1",
+    "hypot",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "power",
+    "sin",
+    "sinh",
+    "tan",
+    "tanh",
+]
+
 
 def _function(name_in_c: str, expansion: Callable[..., Value]) -> Callable[..., Value]:
     def function(*args: Value) -> Value:

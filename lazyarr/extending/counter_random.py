@@ -12,7 +12,7 @@ from lazyarr.extending import philox
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, direct, laid_out
 from lazyarr.frontend.placement import placed
-from lazyarr.frontend.recording import FLOAT64, WEAK, align, apply, as_array, constant, spread
+from lazyarr.frontend.recording import FLOAT64, INT64, WEAK, align, apply, as_array, constant, spread
 from lazyarr.frontend.reducing import positions
 from lazyarr.graph.layout import Shape, dense
 from lazyarr.ops.elements import DType
@@ -22,16 +22,19 @@ _UINT64 = np.dtype(np.uint64)
 
 
 class CounterGenerator:
-    """Element i of the k-th array drawn, in C order, comes from the Philox block with the counter (i, k)."""
+    """Element i of an array, in C order, comes from the Philox block with the counter (i, stream).
+
+    An array takes the next stream, or the next half of one if it needs only 64 bits for each element.
+    """
 
     def __init__(self, seed: int) -> None:
         self._seed = operator.index(seed)
         if not 0 <= self._seed < 2**64:
             raise ValueError(f"the seed must be at least 0 and less than 2**64, not {seed}")
-        self._drawn = 0
+        self._halves = 0  # of streams, used so far
 
     def __repr__(self) -> str:
-        return f"<counter_rng({self._seed}) after {self._drawn} draws>"
+        return f"<counter_rng({self._seed}) at stream {self._halves / 2}>"
 
     @placed
     def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
@@ -80,14 +83,18 @@ class CounterGenerator:
         drawn = as_array(self._draw(philox.UP_TO, _UINT64, shape, largest) + start)
         return _delivered(drawn.astype(dtype), size, python=False)
 
-    def _draw(self, name: str, dtype: DType, shape: Shape, *more: Array) -> Array:
-        stream, self._drawn = self._drawn, self._drawn + 1
+    def _draw(self, names: tuple[str, ...], dtype: DType, shape: Shape, *more: Array) -> Array:
+        needed = 2 // len(names)
+        first = self._halves + self._halves % needed
+        (stream, half), self._halves = divmod(first, 2), first + needed
         if not (size := math.prod(shape)):
             return direct(np.empty(shape, dtype))
         index = positions(size)
         index.shape = shape
         others, _ = align(more, [_UINT64] * len(more), shape, list(range(len(shape))))
-        node = apply(name, dtype, index, constant(stream, _UINT64), constant(self._seed, _UINT64), *others)
+        # Each use of a bare scalar is an argument of its own, so two halves would not know that they share a block.
+        shared = [apply("cast", x.dtype, x) for x in (constant(stream, INT64), constant(self._seed, _UINT64))]
+        node = apply(names[half], dtype, index, *shared, *others)
         return laid_out(spread(node, shape), dense(shape))
 
 

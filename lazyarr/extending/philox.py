@@ -60,14 +60,14 @@ def _up_to(low: Value, high: Value, largest: Value) -> Value:
 
 def _add(name: str, finish: Callable[..., Value]) -> str:
     def expansion(args: Sequence[Any]) -> Value:
-        return finish(*block(args[0].to(U64), args[1], args[2]), *args[3:])
+        return finish(*block(*(x.to(U64) for x in args[:3])), *args[3:])
 
     table.add(name, expansion)
     return name
 
 
-# Each takes an index, a stream and a key.
-UNIT = _add("philox_random", lambda low, _: _unit(low))
-UNIT32 = _add("philox_random32", lambda low, _: _unit32(low))
-NORMAL = _add("philox_normal", _normal)
-UP_TO = _add("philox_integers", _up_to)
+# Each takes an index, a stream and a key. A draw that needs 64 bits has an operation for either half of the block.
+UNIT = (_add("philox_low", lambda low, _: _unit(low)), _add("philox_high", lambda _, high: _unit(high)))
+UNIT32 = (_add("philox_low32", lambda low, _: _unit32(low)), _add("philox_high32", lambda _, high: _unit32(high)))
+NORMAL = (_add("philox_normal", _normal),)
+UP_TO = (_add("philox_integers", _up_to),)

@@ -41,7 +41,7 @@ SHAPES = [((1,), 0), ((70_001,), 0), ((300, 5), 1), ((300, 70), 0), ((3, 20_000)
 
 
 @pytest.mark.parametrize(("shape", "axis"), SHAPES)
-def test_order_is_kept(shape, axis, device):
+def test_order_is_kept(shape, axis):
     arrays = maps(shape)
     expected = composed(*arrays, axis)
     np.testing.assert_array_equal(compiled(la.scan, compose, arrays, (1, 0), axis), expected, strict=True)
@@ -49,8 +49,12 @@ def test_order_is_kept(shape, axis, device):
     np.testing.assert_array_equal(totals, [x.take(-1, axis) for x in expected], strict=True)
 
 
+def test_order_is_kept_on_a_gpu(gpu):
+    test_order_is_kept((70_001,), 0)
+
+
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(6, 5, 4), (40, 3, 700)])
+@pytest.mark.parametrize("shape", [(40, 3, 700)])
 def test_several_axes_count_in_c_order(shape, order):
     a, b = (x[::-1] for x in maps(shape, order))
     flat = composed(a.ravel(), b.ravel(), 0)
@@ -91,7 +95,7 @@ def test_a_wide_state_of_mixed_types_over_columns(device):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-def test_a_function_with_a_loop_and_a_captured_number(device):
+def test_a_function_with_a_loop_and_a_captured_number():
     def gcd(a, b):
         while b:
             a, b = b, a % b

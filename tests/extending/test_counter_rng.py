@@ -41,8 +41,9 @@ def test_draws_are_the_blocks_of_their_position(device):
     seed, n = 2**63 + 12345, 1000
     rng = la.random.counter_rng(seed)
     np.testing.assert_array_equal(rng.random((10, 100)).get().ravel(), (blocks(np.arange(n), 0, seed)[0] >> 12) / 2**52)
-    singles = (blocks(np.arange(n), 1, seed)[0] >> 41).astype("f") / 2**23
+    singles = (blocks(np.arange(n), 0, seed)[1] >> 41).astype("f") / 2**23
     np.testing.assert_array_equal(rng.random(n, np.float32).get(), singles, strict=True)
+    rng.random(3)  # It leaves half a stream, which is too little for what follows.
     for stream, (low, high) in enumerate([(-5, 2), (-(2**63), 2**63), (3, 3**39)], start=2):
         bits = [a + (b << 64) for a, b in zip(*(x.tolist() for x in blocks(np.arange(n), stream, seed)))]
         assert rng.integers(low, high, n).tolist() == [low + (x * (high - low) >> 128) for x in bits]
@@ -59,7 +60,7 @@ def test_the_bits_do_not_depend_on_threads_or_fusion():
         assert draw()[7, 9] == expected[7, 9]
 
 
-def test_distributions(device):
+def test_distributions():
     rng, n = la.random.counter_rng(1), 50_000
     uniform, normal, dice = la.get((rng.uniform(2, 5, n), rng.normal(1, 3, n), rng.integers(1, 6, n, "i1", True)))
     assert stats.kstest(uniform, stats.uniform(2, 3).cdf).pvalue > 0.01

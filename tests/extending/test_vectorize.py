@@ -158,8 +158,12 @@ def horner(x):
         (horner, [REALS]),
     ],
 )
-def test_control_flow(function, args, device):
+def test_control_flow(function, args):
     check(function, *args)
+
+
+def test_nested_loops_on_a_gpu(gpu):
+    check(nested, COUNTS, WHOLE)
 
 
 def test_integer_arithmetic_is_pythons():

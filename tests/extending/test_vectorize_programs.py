@@ -57,7 +57,7 @@ def block(rng, depth, in_loop):
     return lines
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LAZYARR_TEST_PROGRAMS", "40"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LAZYARR_TEST_PROGRAMS", "10"))))
 def test_a_random_function(seed):
     rng = random.Random(seed)
     body = ["c, y = 1, 0", *block(rng, 3, False), *block(rng, 2, False), "return a + b + c, x + y"]

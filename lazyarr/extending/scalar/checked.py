@@ -43,7 +43,7 @@ def expand(name: str, inputs: tuple[DType, ...], output: DType, args: Sequence[E
 
 
 def unchecked(name: str, inputs: tuple[DType, ...], output: DType, args: Sequence[Element]) -> Element:
-    if name in ("erf", "erfc", "tgamma"):
+    if name == "tgamma":
         return parts(args[0])[0].builder.libm(name, *parts(args[0]))
     return table.expand(name, inputs, output, args)
 

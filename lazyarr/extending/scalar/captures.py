@@ -136,7 +136,7 @@ class Snapshot:
 
     def _function(self, function: FunctionType) -> tuple[Any, Any]:
         code, paths = function.__code__, bytecode.read(function.__code__).paths
-        scopes = (function.__builtins__, function.__globals__)
+        scopes = (function.__builtins__, function.__globals__)  # type: ignore[attr-defined, unused-ignore]
         values = {name: scope[name] for name in _names(code) for scope in scopes if name in scope}
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             values.pop(name, None)

@@ -46,6 +46,7 @@ _OTHERS = "argpartition argsort cumprod cumsum diagonal nonzero ravel repeat rou
 _THROUGH_NUMPY = "byteswap choose compress getfield partition put setfield sort"
 # Methods and special methods that only look at the values, and return no array.
 _READERS = "item tolist tobytes tofile dump dumps __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__"
+_READERS += " tostring" * hasattr(np.ndarray, "tostring")  # before NumPy 2.3
 _SCALAR_READERS = {
     "__hash__": hash,
     "__trunc__": math.trunc,

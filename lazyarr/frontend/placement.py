@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from lazyarr.engine import settings
 from lazyarr.frontend.array import Array, Scalar
+from lazyarr.ops.elements import COMPUTED
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,10 +20,10 @@ def device_of(array: Array) -> str:
 
 
 def _devices(values: Iterable[Any], depth: int = 0) -> Iterator[str]:
-    """NumPy's arrays, and scalars whose value is known, go wherever they are needed."""
+    """NumPy's arrays, known scalars and dtypes without kernels go wherever they are needed."""
     for value in values:
         if isinstance(value, Array):
-            if value._host is None or (value._host.size and not isinstance(value, Scalar)):
+            if value._host is None or (value._host.size and value.dtype in COMPUTED and not isinstance(value, Scalar)):
                 yield device_of(value)
         elif type(value) in (list, tuple) and depth < 2 and value and type(value[0]) not in (float, complex):
             yield from _devices(value, depth + 1)

@@ -51,6 +51,8 @@ def test_numpys_data_is_a_snapshot(take):
 @pytest.mark.parametrize("borrow", [lambda h: la.asarray(h, copy=False), la.frombuffer, la.from_dlpack])
 def test_a_write_to_borrowed_memory_runs_at_once_after_its_readers(borrow):
     host = np.ones(8)
+    if borrow is la.from_dlpack and not np.from_dlpack(host).flags.writeable:
+        pytest.skip("this NumPy's own from_dlpack is read-only")
     x, other = borrow(host), borrow(host[2:])
     earlier, copied = other * 2, x.copy()
     x[2:] += 1

@@ -50,7 +50,7 @@ def schedule(
     numbers = {d: k for k, d in enumerate(d for d in range(count) if shape[d] > 1)}
     axes = [loops.index(d) for d in numbers]
     node.hints = Hints(
-        sizes and tuple(sizes[axis] or shape[loops[axis]] for axis in axes),
+        None if sizes is None else tuple(sizes[axis] or shape[loops[axis]] for axis in axes),
         nesting and tuple(numbers[loops[axis]] for axis in nesting if loops[axis] in numbers),
         unroll and operator.index(unroll),
         None if shared is None else tuple(numbers[loops[axis]] for axis in shared if loops[axis] in numbers),

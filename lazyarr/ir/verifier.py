@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from lazyarr.ir.kernel import Phase, span
+from lazyarr.ir.kernel import Output, Phase, Term, span
 from lazyarr.ir.ssa import COMPARISONS, PRIMITIVES, Block, Function, Value
 from lazyarr.ir.types import BOOL, BUFFER, I32, I64, U32, VOID, Type
 
@@ -101,7 +101,10 @@ def verify_phase(phase: Phase, nbytes: Mapping[int, int] | None = None) -> Phase
     """Check a loop nest, and that its strided accesses stay within the operands whose sizes are given."""
     if len(phase.roles) != len(phase.extents) or min(phase.extents, default=1) < 1 or not phase.outputs:
         raise InvalidIR(f"a nest has the loops {phase.extents} as {phase.roles!r}, and {len(phase.outputs)} outputs")
-    users = [*enumerate(phase.terms), *((len(phase.terms), output) for output in phase.outputs)]
+    users: list[tuple[int, Term | Output]] = [
+        *enumerate(phase.terms),
+        *((len(phase.terms), output) for output in phase.outputs),
+    ]
     for number, user in users:
         if not all(0 <= arg < number for arg in user.args):
             raise InvalidIR(f"a {user.kind} uses a term that is not defined before it")

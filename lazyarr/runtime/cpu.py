@@ -86,8 +86,8 @@ class Executable:
             work < WORK_BETWEEN_PAUSES
         )
         self._control = ctypes.c_int64 * program.control_words
-        # Between the kernels of a batch the workers are awake, but each kernel's data may be in another core's cache.
-        worth_threads = work >= MIN_THREADED_WORK * max(len(kernels) // 2, 1)
+        # Each kernel must repay it, since what the one before it wrote may be in another core's cache.
+        worth_threads = work >= MIN_THREADED_WORK * len(kernels)
         self._most_threads = widest if worth_threads and not program.serial else 1
         self.slots, self.faults = program.slots, program.faults
 

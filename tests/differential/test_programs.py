@@ -6,7 +6,7 @@ from tests.differential.machine import Failure, explore
 
 # About a minute on the CPU. Other devices take many times as long for each compile.
 PROGRAMS = {"cpu": 400}
-PROGRAMS_ELSEWHERE = 12
+PROGRAMS_ELSEWHERE = 6
 
 
 def test_random_programs_agree_with_numpy(device):

@@ -20,6 +20,10 @@ PROGRAMS = {
     "concatenation_of_pieces_in_conflicting_orders": """
         show(np.concatenate([data(0, (5, 3, 1, 7), 'int64'), data(1, (5, 3, 3, 7), 'int64', 'F')], 2))
     """,
+    "empty_piece_has_a_say_in_the_order": """
+        f = data(0, (9, 9), 'int64', 'F')
+        show(np.concatenate([f[:, :8], f[:, 0:0]], 1))
+    """,
     "order_of_a_reduced_broadcast": """
         show(np.broadcast_to(data(0, (2,), 'int64'), (5, 6, 4, 2)).sum(1, keepdims=True))
     """,

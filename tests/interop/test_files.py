@@ -18,7 +18,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 import lazyarr as np
 
 x = np.load("in.npy", mmap_mode="r")
-y = np.exp(np.sin(x))
+y = np.sqrt(x) / (x + 1)
 print(y.sum(), y.max(), y.std(), x[x > 0.5].mean())
 np.save("out.npy", (y - y.mean()) / x.max())
 try:
@@ -46,7 +46,7 @@ def test_a_file_four_times_the_memory_cap_is_reduced_and_saved(python, tmp_path)
         np.multiply(scales[:, None], block, out=source)
         done = python("-c", UNDER_A_CAP, cap, OPENBLAS_NUM_THREADS="1", LAZYARR_THREADS="2", LAZYARR_DEVICE="cpu")
         assert done.stdout.endswith("capped\n"), done.stderr
-        rows = np.array([(y.mean(), y.max(), y.var()) for x in source for y in [np.exp(np.sin(x))]])
+        rows = np.array([(y.mean(), y.max(), y.var()) for x in source for y in [np.sqrt(x) / (x + 1)]])
         mean, large = rows[:, 0].mean(), np.array([(x[x > 0.5].sum(), (x > 0.5).sum()) for x in source]).sum(axis=0)
         expected = (
             mean * source.size,
@@ -57,7 +57,7 @@ def test_a_file_four_times_the_memory_cap_is_reduced_and_saved(python, tmp_path)
         assert_allclose([float(word) for word in done.stdout.split()[:4]], expected, rtol=1e-12)
         saved = np.load(tmp_path / "out.npy", mmap_mode="r")
         assert saved.shape == source.shape
-        assert_allclose(saved[:, ::97], (np.exp(np.sin(source[:, ::97])) - mean) / block.max(), atol=1e-12)
+        assert_allclose(saved[:, ::97], (np.sqrt(x := source[:, ::97]) / (x + 1) - mean) / block.max(), atol=1e-12)
     finally:
         for name in ("in.npy", "out.npy"):
             (tmp_path / name).unlink(missing_ok=True)

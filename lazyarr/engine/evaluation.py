@@ -173,7 +173,7 @@ def _attempt(roots: Sequence[Node], device: str, export: bool) -> dict[Node, Buf
         before_evaluating(pending)
     graph, nodes = _fingerprint(pending)
     # Borrowed memory may change, and what was computed from it must not.
-    export = export and not any(node.buffer is not None and node.buffer.borrowed for node in nodes)
+    export = export and not [node for node in nodes if node.buffer is not None and node.buffer.borrowed]
     runnable = _runnable(graph, len(pending), export, device, settings.current().mode)
     for number in runnable.plan.computed:
         nodes[number].seen = True

@@ -247,7 +247,8 @@ def located(array: Array) -> tuple[Node, Layout]:
         return array._cell.node, layout_of(array)
     if host.size == 1 and host.dtype.isnative:
         return scalar(host), Layout(host.shape, (0,) * host.ndim)
-    return borrowing.snapshot(host)
+    node = borrowing.recent_snapshot(host)
+    return (node, _dense(host.shape)) if node else borrowing.snapshot(host)
 
 
 def arranged(node: Node, layout: Layout, shape: Shape, order: list[int]) -> Node:

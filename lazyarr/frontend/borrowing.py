@@ -21,6 +21,9 @@ from lazyarr.runtime.memory import Buffer, address_of, allocate
 # Every small write asks whether there are any, which takes a `WeakValueDictionary` longer than the write.
 readers: dict[tuple[int, int, np.dtype[Any]], weakref.ref[Node]] = {}
 
+MAX_REMEMBERED, MAX_REMEMBERED_BYTES = 32, 1 << 15
+_recent: dict[int, tuple[bytes, Node]] = {}  # by the id of the array. Being held here, no kernel overwrites them.
+
 
 def layout_of(host: NDArray[Any], offset: int = 0) -> Layout | None:
     """None if its strides are no multiples of its itemsize."""
@@ -40,6 +43,20 @@ def snapshot(host: NDArray[Any]) -> tuple[Node, Layout]:
     buffer = allocate(host.nbytes)
     buffer.array(source.shape, dtype)[...] = source
     return stored(buffer, source.shape, dtype), packed(host.shape, order).broadcast_to(shape)
+
+
+def recent_snapshot(host: NDArray[Any]) -> Node | None:
+    """A snapshot of a small array in C order. It is the same node as last time if the values are the same."""
+    if host.nbytes > MAX_REMEMBERED_BYTES or not (host.flags.c_contiguous and host.dtype.isnative):
+        return None
+    content, known = host.tobytes(), _recent.get(id(host))
+    if known is None or known[0] != content or known[1].shape != host.shape or known[1].dtype != host.dtype:
+        if len(_recent) >= MAX_REMEMBERED:
+            _recent.clear()
+        buffer = allocate(host.nbytes)
+        buffer.array(host.shape, host.dtype)[...] = host
+        known = _recent[id(host)] = content, stored(buffer, host.shape, host.dtype)
+    return known[1]
 
 
 def borrow(host: NDArray[Any]) -> tuple[Node, Layout]:

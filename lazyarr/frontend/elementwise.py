@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.engine.settings import current
+from lazyarr.engine.settings import Settings, current
 from lazyarr.frontend import drift, hosting, selection
 from lazyarr.frontend.array import (
     KNOWN_TYPES,
@@ -26,6 +26,7 @@ from lazyarr.frontend.array import (
     through,
     walk_over,
 )
+from lazyarr.frontend.borrowing import recent_snapshot
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.order import common_order, memory_order, named_order, packed
 from lazyarr.frontend.placement import placed
@@ -117,6 +118,8 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
             else:
                 alike = False
             kind = x.dtype
+        elif kind is ndarray and (x := _compiled_anyway(x, shape, now)):
+            shape, size, kind, resident = x.shape, x.size, x.dtype, False
         elif kind in _STRONG:
             kind = x.dtype
             x = constant(x, kind)
@@ -126,6 +129,8 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
         args.append(x)
     layout = None
     if not alike:
+        if any(type(x) is ndarray and x._host is not None for x in inputs):
+            return call_with(ufunc, inputs)
         args = [x._cell.node if type(x) is ndarray else arg for x, arg in zip(inputs, args)]
         sources = [(layout_of(x), node.size) if type(x) is ndarray else None for x, node in zip(inputs, args)]
         shape, size, layout, walks = _arrangement(*sources)
@@ -145,6 +150,13 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
         return call_with(ufunc, inputs)
     node = Node(MAP, loop.names[0], tuple(args), shape, size, loop.outputs[0])
     return lazy(node, shape) if layout is None else laid_out(node, layout)
+
+
+def _compiled_anyway(array: Array, shape: Shape | None, now: Settings) -> Node | None:
+    """The node for a direct operand that `eager_size` has since been lowered past, if it has the others' shape."""
+    host = array._host
+    plain = array._cell is None and array._owner is None and now.device == "cpu" and shape in (None, host.shape)
+    return recent_snapshot(host) if plain and host.size > max(now.eager_size, 1) and host.dtype in COMPUTED else None
 
 
 @functools.lru_cache(4096)

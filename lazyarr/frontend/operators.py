@@ -128,7 +128,7 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
                 return array
             if not a.dtype.isnative and getrefcount(self) <= _TEMPORARY:
                 return _like_elided(ufunc, reflected, a, other, general(self, other))
-        elif type(other) in _PLAIN and ufunc is not _POWER:
+        if type(other) in _PLAIN and ufunc is not _POWER:
             return call(ufunc, (other, self) if reflected else (self, other))
         return general(self, other)
 

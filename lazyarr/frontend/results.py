@@ -48,6 +48,8 @@ def get(tree: Any) -> Any:
     """Compute the arrays in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
     if isinstance(tree, Array):
         return hosting.export([tree])[0]
+    if type(tree) in (tuple, list) and all(isinstance(x, Array) for x in tree):
+        return type(tree)(hosting.export(tree))
     values = iter(hosting.export(arrays_in(tree)))
     return map_arrays(tree, lambda _: next(values))
 

@@ -116,3 +116,15 @@ def test_threads_may_fill_different_parts_of_an_array():
     for thread in threads:
         thread.join()
     np.testing.assert_array_equal(out, np.tile(np.arange(20_000.0) * 20, (8, 1)))
+
+
+def test_a_small_operand_is_one_input_until_it_changes():
+    with la.config(eager_size=1000, device="cpu"):
+        small = la.arange(100.0)
+    with la.config(eager_size=0):
+        first = small * small + small
+        small[0] = 5
+        second = small * small + small
+    assert la.explain(first).kernels[0].bytes_read == 800
+    assert la.explain(first, second).kernels[0].bytes_read == 1600
+    assert (first[0], second[0]) == (0, 30)

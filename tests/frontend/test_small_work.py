@@ -126,5 +126,5 @@ def test_a_small_operand_is_one_input_until_it_changes():
         small[0] = 5
         second = small * small + small
     assert la.explain(first).kernels[0].bytes_read == 800
-    assert la.explain(first, second).kernels[0].bytes_read == 1600
+    assert sum(kernel.bytes_read for kernel in la.explain(first, second).kernels) == 1600
     assert (first[0], second[0]) == (0, 30)

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.frontend.array import Array, is_pending, located
@@ -40,7 +41,7 @@ def schedule(
         raise ValueError(f"order must name each of the {count} loops once, not {order!r}")
     if unroll is not None and operator.index(unroll) not in UNROLLS:
         raise ValueError(f"unroll must be one of {UNROLLS}, not {unroll!r}")
-    shared = None if isinstance(parallel, bool) else normalize_axis_tuple(parallel, count, "parallel")
+    shared = None if isinstance(parallel, bool | np.bool_) else normalize_axis_tuple(parallel, count, "parallel")
     cut = [axis for axis, size in enumerate(sizes or ()) if size and size < shape[loops[axis]]]
     if shared is not None and (extra := [axis for axis in cut if axis not in shared]):
         raise ValueError(f"threads share out the tiles, so loop {extra[0]} cannot be tiled unless it is parallel")
@@ -54,7 +55,7 @@ def schedule(
         nesting and tuple(numbers[loops[axis]] for axis in nesting if loops[axis] in numbers),
         unroll and operator.index(unroll),
         None if shared is None else tuple(numbers[loops[axis]] for axis in shared if loops[axis] in numbers),
-        serial=parallel is False or shared == (),
+        serial=(shared is None and not parallel) or shared == (),
     )
     return x
 
@@ -89,7 +90,7 @@ def _is_computed(node: Node, size: int) -> bool:
 
 
 def _sizes(tile: Any, count: int) -> tuple[int | None, ...]:
-    sizes = tuple(size and operator.index(size) for size in (tile if isinstance(tile, Sequence) else [tile] * count))
+    sizes = tuple(size and operator.index(size) for size in (tile if np.iterable(tile) else [tile] * count))
     if len(sizes) != count or any(size is not None and size < 1 for size in sizes):
         raise ValueError(f"tile needs a positive size or None for each of the {count} loops, not {tile!r}")
     return sizes

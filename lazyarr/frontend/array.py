@@ -181,7 +181,7 @@ def lazy(node: Node, shape: Shape, layout: Layout | None = None, kind: type[Arra
     array._layout = layout
     array._shape = shape
     if node.args:
-        note(cell)
+        note(cell, True)
     return array
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lazyarr.engine import profiling
 from lazyarr.engine.settings import current
+from lazyarr.frontend import array as array_types
 from lazyarr.frontend import borrowing, hosting
 from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, view_of
 from lazyarr.frontend.cells import ReadOnly, close
@@ -187,6 +188,8 @@ class _Call:
             targets.append(self.args[0] if self.args else next(iter(self.kwargs.values()), None))
         elif isinstance(self.function, np.ufunc):
             targets += self.args[self.function.nin :]
+        elif self.function is np.require:  # It would copy a read-only snapshot, and later writes would be lost.
+            targets += [x for x in self.args[:1] if isinstance(x, Array) and x.flags.writeable]
         return targets
 
     def is_tracked(self) -> bool:
@@ -241,6 +244,8 @@ class _Call:
                 return self.view(array, given, host)
         if self.foreign or any(_root(x) is root for x in self.outsiders):
             return host
+        if array_types.unaware and not root.flags.owndata and host.flags.writeable:  # type: ignore[attr-defined]
+            return host  # The script may refill its buffer, which a pending reader would see.
         return hosting.take_over(host) if root.flags.owndata else direct(host, root)  # type: ignore[attr-defined]
 
     def view(self, array: Array, given: NDArray[Any], host: NDArray[Any]) -> Any:

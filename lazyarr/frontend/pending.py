@@ -23,6 +23,8 @@ MAX_OPERATIONS = 512
 CHECK_BYTES = 1 << 27
 # So many of the latest arrays are looked at again next time: what they are made from may not have died yet.
 RECHECKED = 64
+# The first cut of a loop is put at the best of this many operations.
+SCOUTED = 48
 
 
 class _Watch:
@@ -31,16 +33,30 @@ class _Watch:
         self.operations = 0  # since the last evaluation
         self.next_check = pool.allocated + CHECK_BYTES
         self.site: object = None  # of the last cut
+        self.fewest: tuple[int, object] | None = None  # the site with the fewest live arrays, while there is none yet
 
-    def check(self) -> None:
+    def check(self, fresh: bool) -> None:
+        """A `fresh` array stays out of a cut: its operands are still alive, and it may be half of an expression."""
         due = self.operations >= MAX_OPERATIONS
         if due:
             frame = user_frame()
             site = (frame.f_code, frame.f_lasti, frame.f_back and frame.f_back.f_lasti)
-            if self.site not in (None, site) and self.operations < 2 * MAX_OPERATIONS:
+            if self.site is None:
+                self.scout(site, fresh)
+            if self.site != site and self.operations < 2 * MAX_OPERATIONS:
                 return
             self.site, self.operations = site, 0
+        newest = [self.cells.pop()] if fresh else []
         self.cut(cuts.DEEP if due else None)
+        self.cells += newest
+
+    def scout(self, site: object, fresh: bool) -> None:
+        """Look for the site where a cut stores the fewest arrays, which is usually the start of a loop's statement."""
+        live = len({weak() for weak in self.cells[-SCOUTED:]} - {None}) - fresh
+        if self.operations == MAX_OPERATIONS or self.fewest is None or live < self.fewest[0]:
+            self.fewest = live, site
+        if self.operations >= MAX_OPERATIONS + SCOUTED:
+            self.site, self.fewest = self.fewest[1], None
 
     def cut(self, depth: int | None) -> None:
         """Evaluate what pins memory, and what is `depth` operations deep."""
@@ -78,13 +94,13 @@ class _Local(threading.local):
 _local = _Local()
 
 
-def note(cell: Cell) -> None:
-    """Call when `cell` has been pointed at a new pending node."""
+def note(cell: Cell, fresh: bool = False) -> None:
+    """Call when `cell` has been pointed at a new pending node, or is `fresh` with one."""
     watch = _local.watch
     watch.cells.append(ref(cell))
     watch.operations += 1
     if watch.operations >= MAX_OPERATIONS or pool.allocated >= watch.next_check:
-        watch.check()
+        watch.check(fresh)
 
 
 def compute(placed: Sequence[tuple[Node, str]], export: bool = False) -> dict[Node, Buffer]:

@@ -20,6 +20,7 @@ SUBSTITUTES: dict[Any, Callable[..., Any]] = {}
 
 # Text, truth and integers have no derivative to lose.
 _HARMLESS_READERS = frozenset({"__bool__", "__format__", "__int__", "__repr__", "__str__", "ceil", "floor", "trunc"})
+_EXTENSIONS = {"vectorizing": "la.vectorize", "intrinsics": "la.intrinsic", "combining": "la.reduce or la.scan"}
 _SPELLINGS = {
     "__array__": "numpy.asarray",
     "__float__": "float()",
@@ -62,7 +63,9 @@ def _operation() -> str:
         if not module.startswith(("lazyarr.", "numpy.")):
             break
         is_routine = module.startswith("lazyarr.routines.")
-        if own in _SPELLINGS or (is_routine if own in np.__all__ else hasattr(ndarray, own)):
+        if module.startswith("lazyarr.extending.") and module.rpartition(".")[2] in _EXTENSIONS:
+            name = _EXTENSIONS[module.rpartition(".")[2]]
+        elif own in _SPELLINGS or (is_routine if own in np.__all__ else hasattr(ndarray, own)):
             name = own
     return name
 

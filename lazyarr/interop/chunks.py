@@ -65,7 +65,11 @@ def _private(value: Any) -> Any:
 
 def _call(task: Any, inputs: dict[Any, Any]) -> Any:
     """Dask may run any task twice, so one that cannot do with lazy arrays runs again on NumPy's."""
-    private = {key: _private(value) for key, value in inputs.items()}
+    # A chunk's key is a tuple. Any other ndarray is the user's own argument, such as the target of `store`.
+    private = {
+        key: value if type(value) in LENDABLE and not isinstance(key, tuple) else _private(value)
+        for key, value in inputs.items()
+    }
     try:
         return task(private)
     except Exception:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
@@ -36,6 +37,8 @@ def fuse(function: Function) -> Function:
 
     @functools.wraps(function)
     def fused(*args: Any, **kwargs: Any) -> Any:
+        if _is_also_listed((*args, *kwargs.values())):
+            return function(*args, **kwargs)
         call = _Call()
         try:
             if kwargs:
@@ -47,6 +50,18 @@ def fuse(function: Function) -> Function:
             call.end()
 
     return cast(Function, fused)
+
+
+def _is_also_listed(values: tuple[Any, ...]) -> bool:
+    """Whether a list or dict among the arguments reaches the memory of another: we would not see writes through it."""
+    return any(
+        type(x) in LENDABLE and np.may_share_memory(x, item)
+        for box in values
+        if type(box) in (list, dict)
+        for item in itertools.islice(box.values() if type(box) is dict else box, 64)
+        if isinstance(item, np.ndarray)
+        for x in values
+    )
 
 
 class _Call:

@@ -28,7 +28,7 @@ def _negated(t: Any, *_: Any) -> Any:
 
 def _share(t: Any, y: Any, own: Any, other: Any) -> Any:
     """Of a maximum or a minimum. Equal operands take half each."""
-    return np.where(own == y, np.where(other == y, 0.5 * t, t), 0)
+    return np.where((own == y) | ((own != own) & (y != y)), np.where(other == y, 0.5 * t, t), 0)
 
 
 def _one_for(zero: Any, x: Any) -> Any:
@@ -106,7 +106,10 @@ DERIVATIVES: dict[str, tuple[Rule | None, ...]] = {
     "arcsin": (lambda t, y, x: t / np.sqrt((1 - x) * (1 + x)),),
     "arccos": (lambda t, y, x: -t / np.sqrt((1 - x) * (1 + x)),),
     "arctan": (lambda t, y, x: t / (1 + x * x),),
-    "arctan2": (lambda t, y, a, b: t * (b / (a * a + b * b)), lambda t, y, a, b: -t * (a / (a * a + b * b))),
+    "arctan2": (
+        lambda t, y, a, b: t * (b / np.hypot(a, b) / np.hypot(a, b)),
+        lambda t, y, a, b: -t * (a / np.hypot(a, b) / np.hypot(a, b)),
+    ),
     "arcsinh": (lambda t, y, x: t / np.hypot(x, 1),),
     "arccosh": (lambda t, y, x: t / (np.sqrt(x - 1) * np.sqrt(x + 1)),),
     "arctanh": (lambda t, y, x: t / ((1 - x) * (1 + x)),),

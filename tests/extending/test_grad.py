@@ -277,3 +277,13 @@ def test_the_example_recovers_its_parameters(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "frequency    9.00" in done.stdout
+
+
+def test_no_silent_zero_from_a_nan_maximum_or_an_unknown_container():
+    assert la.grad(lambda x: x.max())(np.array([1, np.nan])).tolist() == [0, 1]
+    with pytest.raises(TypeError, match="generator"):
+        la.jvp(lambda x: (x * k for k in (1, 2)), (np.ones(2),), (np.ones(2),))
+
+
+def test_the_derivative_of_arctan2_does_not_overflow():
+    assert la.grad(lambda x: la.arctan2(x, 1e-200))(1e-200) == pytest.approx(5e199)

@@ -175,3 +175,9 @@ def test_an_error_that_depends_on_data_names_the_line_and_spares_other_arrays():
         with pytest.raises(IndexError, match=f"test_protocols.py:{line}"):
             bad.get()
         assert x.sum() == 56
+
+
+def test_require_keeps_a_writable_array():
+    a = la.zeros(100)
+    la.require(a, float, ["C", "W"])[0] = 5
+    assert a[0] == 5

@@ -213,7 +213,9 @@ def test_each_worker_uses_its_own_device_threads_and_share_of_memory(client):
     def set_device(device):
         os.environ["LAZYARR_DEVICE"] = device
 
-    chosen = dict(zip(client.nthreads(), ("cpu", la.devices()[-1]), strict=True))
+    chosen = dict(
+        zip(client.nthreads(), ("cpu", [name for name in la.devices() if not name.startswith("cuda")][-1]), strict=True)
+    )
     try:
         for address, device in chosen.items():
             client.run(set_device, device, workers=[address])
@@ -237,3 +239,9 @@ def test_the_answer_survives_the_end_of_a_worker(client, tmp_path):
     total = fuse(((x * 3).map_blocks(ends_its_worker_once, meta=x._meta) % 1001).sum()).compute()
     assert marker.exists()
     assert total == (np.arange(2_000_000) * 3 % 1001).sum()
+
+
+def test_a_store_reaches_its_target():
+    target = np.zeros(200_000)
+    fuse(da.store(da.ones(200_000, chunks=100_000) * 2, target, compute=False)).compute(scheduler="threads")
+    assert (target == 2).all()

@@ -219,3 +219,14 @@ def test_what_would_run_after_the_call_is_refused():
         la.fuse(lambda x: (yield x))
     with pytest.raises(TypeError, match="takes a function"):
         la.fuse(data())
+
+
+def test_an_argument_may_also_be_reached_through_a_list():
+    @la.fuse
+    def doubled_then_cleared(a, box):
+        doubled = a * 2
+        box[0][:] = 0
+        return doubled
+
+    a = np.ones(200_000)
+    assert (doubled_then_cleared(a, [a])[0], a[0]) == (2, 0)

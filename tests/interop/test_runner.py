@@ -173,7 +173,7 @@ def test_the_profile_says_what_each_line_cost_and_what_forced_it(python, tmp_pat
 
 
 def test_the_device_holds_in_the_programs_threads(python, tmp_path):
-    device = la.devices()[-1]
+    device = [name for name in la.devices() if not name.startswith("cuda")][-1]
     (tmp_path / "program.py").write_text(
         "import numpy, threading; threading.Thread(target=lambda: print(numpy.ones(5).device)).start()"
     )

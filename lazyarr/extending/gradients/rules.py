@@ -83,7 +83,7 @@ def _reduce(node: Node, attr: Reduction, x: Node, mask: Node | None = None, *mor
     if name in ("sum", "add"):
         steps = [total]
     elif name in _EXTREMES:  # Equal elements share.
-        winners = formula(operator.eq, x, linear.repeated(node, shape, roles))
+        winners = formula(lambda x, y: (x == y) | ((x != x) & (y != y)), x, linear.repeated(node, shape, roles))
         steps = [masking(winners), total, scaling(operator.truediv, cast(count(winners), x.dtype))]
     elif name == "multiply":
         steps = [scaling(operator.mul, _product_of_others(x, shape, roles)), total]

@@ -90,6 +90,9 @@ def _forward(function: Function, primals: Any, tangents: Any) -> tuple[Any, Any]
     inputs = [_Port.of_input(leaf) for leaf in _leaves(primals)]
     seeds = [(port, port.arranged(tangent)) for port, tangent in zip(inputs, _leaves(tangents, like=primals))]
     value, tape = _run(lambda own: function(*own), primals, inputs)
+    for leaf in _leaves(value):
+        if leaf is not None and not isinstance(leaf, Array | np.ndarray | np.generic | int | float | complex):
+            raise TypeError(f"jvp needs arrays, or tuples, lists and dicts of them, not {type(leaf).__name__}")
     return value, _like(value, _changes(tape, seeds, [_Port(leaf) for leaf in _leaves(value)], backward=False))
 
 

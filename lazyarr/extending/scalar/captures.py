@@ -147,6 +147,7 @@ class Snapshot:
         keywords = {name: self.take(x) for name, x in (function.__kwdefaults__ or {}).items()}
         values |= {name: twin for name, (_, twin) in outer.items()}
         cells = tuple(CellType(values[name]) if name in values else CellType() for name in code.co_freevars)
+        values["__builtins__"] = scopes[0]  # C code that imports looks for it in the caller's globals.
         twin = FunctionType(code, values, function.__name__, tuple(x for _, x in defaults), cells)
         twin.__kwdefaults__ = {name: x for name, (_, x) in keywords.items()}
         outline = Function(code, code.co_filename, _outlines(outer), tuple(x for x, _ in defaults), _outlines(keywords))

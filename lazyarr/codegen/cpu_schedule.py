@@ -197,7 +197,7 @@ def _tile(band: Band, vector: int | None, sweep: bool) -> Band:
         return _tile_map(band, points)
     inner = phase.volume() // phase.volume(PARALLEL)
     across = vector in parallel
-    least = (SWEEP_WIDTH if sweep or SCANNED in phase.roles else 64) if across else 1
+    least = (SWEEP_WIDTH if sweep or SCANNED in phase.roles else 32) if across else 1
     rows = SWEEP_WIDTH if sweep else max(points // inner, least)
     band = tile(band, _fill(band, parallel, rows))
     if SCANNED in phase.roles:

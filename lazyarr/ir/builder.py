@@ -12,6 +12,10 @@ from lazyarr.ir.types import BOOL, BUFFER, F32, I64, VOID, Type
 Values = Sequence[Value]
 
 
+def _is_square(value: Value) -> bool:
+    return value.op == "mul" and value.args[0] is value.args[1]
+
+
 class Builder:
     """A pure instruction goes to the outermost block that sees its operands, and only if it is not there yet."""
 
@@ -104,6 +108,9 @@ class Builder:
                     return other
                 if constant.op == "const" and constant.attr == 0:
                     return constant
+        # Adding 0.0 changes only -0.0, which no square is. Every sum of squares starts so.
+        if op == "add" and args[0].op == "const" and args[0].attr == 0 and _is_square(args[1]):
+            return args[1]
         return self.pure(op, BOOL if op in COMPARISONS else args[0].type, args)
 
     def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from lazyarr.engine.evaluation import lock
+from lazyarr.engine.settings import current
 from lazyarr.frontend.order import memory_order, packed
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import Node, stored
@@ -48,6 +49,8 @@ def snapshot(host: NDArray[Any]) -> tuple[Node, Layout]:
 def recent_snapshot(host: NDArray[Any]) -> Node | None:
     """A snapshot of a small array in C order. It is the same node as last time if the values are the same."""
     if host.nbytes > MAX_REMEMBERED_BYTES or not (host.flags.c_contiguous and host.dtype.isnative):
+        return None
+    if current().device != "cpu":  # A node's memory moves to the device that reads it.
         return None
     content, known = host.tobytes(), _recent.get(id(host))
     if known is None or known[0] != content or known[1].shape != host.shape or known[1].dtype != host.dtype:

@@ -11,6 +11,7 @@ class Target(NamedTuple):
     triple: str
     cpu: str
     features: str
+    optimised: bool = True  # Otherwise LLVM takes a third of the time, and keeps every value on the stack.
 
     def _has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")

@@ -69,7 +69,7 @@ class Cpu(Device):
 class Executable:
     def __init__(self, job: Job) -> None:
         kernels, overwrites, work = job.kernels, job.overwrites, job.work
-        program = self.program = Program(jit.host(), job.checked)
+        program = self.program = Program(jit.host()._replace(optimised=not job.checked), job.checked)
         self.compile_seconds = [0.0] * len(kernels)  # 0 where the caches had it all
         self._driver = driver()
         self._code: dict[int, tuple[Signature, jit.Code]] = {}  # by the signature's id, since hashing one is slow

@@ -6,22 +6,23 @@ import random
 import sys
 import time
 
+from tests.devices import machines
 from tests.differential.machine import Failure, explore
 
 # Hypothesis starts each batch with simple programs, and the time is looked at between batches.
-BATCH, BATCH_OFF_CPU = 40, 8
+BATCH = 40
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", default="cpu", help=f"a device, or one of {', '.join(machines.SPECIAL)}")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="of the first batch")
     options = parser.parse_args()
     deadline, agreed, failures = time.monotonic() + 60 * options.minutes, set(), 0
     for seed in itertools.count(options.seed):
         try:
-            explore(options.device, BATCH if options.device == "cpu" else BATCH_OFF_CPU, seed, agreed)
+            explore(machines.device(options.device), BATCH, seed, agreed)
         except Failure as failure:
             failures += 1
             print(failure.report())

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from lazyarr.codegen.cpu_reductions import lower_reduction
 from lazyarr.codegen.cpu_scans import lower_scan
-from lazyarr.codegen.frame import Frame, Point, decode, encode, load_element, store_element, width_of
+from lazyarr.codegen.frame import Frame, Point
 from lazyarr.codegen.signature import OutputCode, Signature
+from lazyarr.codegen.storage import decode, encode, load_element, store_element, width_of
 from lazyarr.ir.builder import Values
 from lazyarr.ir.passes import remove_dead_code
 from lazyarr.ir.ssa import Function, Value
@@ -49,6 +50,7 @@ def _scatter(frame: Frame, output: OutputCode) -> None:
     if combine and output.states:
         target = _private_copy(frame, output, combine)
     sink = builder.spill(builder.const(0, I64))
+    builder.store(sink, 1, builder.const(0, I64))  # A complex number is read from there too.
 
     def body(point: Point, _: Values) -> Values:
         values = frame.evaluate(point)

@@ -11,9 +11,19 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lazyarr.codegen.bands import Band, band_of, collapse, interchange, tile, unroll
-from lazyarr.codegen.llvm import MAX_SHUFFLED_STEP
-from lazyarr.codegen.target import Target
-from lazyarr.ir.kernel import MANY_ROWS, PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TILE, Hints, Phase, Stage
+from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
+from lazyarr.ir.kernel import (
+    MANY_ROWS,
+    PARALLEL,
+    REDUCED,
+    SCANNED,
+    SHORT_REDUCTION,
+    TILE,
+    TINY_AXIS,
+    Hints,
+    Phase,
+    Stage,
+)
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.ops.reducers import RUN, Reducer, reducer
@@ -26,7 +36,6 @@ REDUCTION_LANES = 16
 TASKS = 256
 # Ctrl-C is seen between tasks.
 MAX_TASK_POINTS = 1 << 23
-MAX_UNROLL = 4
 MAX_COPIES = 16
 MIN_UNROLLED_POINTS = 1024
 MAX_UNROLLED_TERMS = 1000
@@ -128,13 +137,13 @@ def _main_itemsize(phase: Phase) -> int:
 def _unroll_tiny(band: Band) -> Band:
     """Unroll short innermost loops, such as that over x, y and z, to leave a longer one for the vector."""
     # The order of a scan's sums follows from what is unrolled, so that must not depend on which loops collapsed.
-    copies, most = 1, MAX_UNROLL if SCANNED in band.phase.roles else MAX_COPIES
+    copies, most = 1, TINY_AXIS if SCANNED in band.phase.roles else MAX_COPIES
     while len(band.loops) > 1 and band.phase.volume() >= MIN_UNROLLED_POINTS:
         last = band.loops[-1]
         copies *= last.extent
         in_order = any(output.kind == "scatter" for output in band.phase.outputs)
         large = SCANNED not in band.phase.roles and len(band.phase.terms) * last.extent > MAX_UNROLLED_TERMS
-        if last.role != PARALLEL or last.tiles > 1 or last.extent > MAX_UNROLL or copies > most or in_order or large:
+        if last.role != PARALLEL or last.tiles > 1 or last.extent > TINY_AXIS or copies > most or in_order or large:
             break
         band = unroll(band, len(band.loops) - 1)
     return band

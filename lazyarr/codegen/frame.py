@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from lazyarr.codegen.checks import CheckedBuilder
 from lazyarr.codegen.signature import EXTENT, LOOP_FIELDS, PERIOD, TILE_SIZE, TILES, Pattern, Signature, TermCode
+from lazyarr.codegen.storage import decode, encode, load_element, width_of
 from lazyarr.ir.builder import Builder, Values
+from lazyarr.ir.kernel import WORD_BYTES
 from lazyarr.ir.ssa import Operand, Value
 from lazyarr.ir.types import BOOL, BUFFER, I64, U8, U64, Type
-from lazyarr.ops import half, table
-from lazyarr.ops.elements import COMPUTED, STORED, DType, Element, from_parts, parts
+from lazyarr.ops import table
+from lazyarr.ops.elements import COMPUTED, STORED, Element, parts
 from lazyarr.ops.reducers import reducer
-
-WORD_BYTES = 16
 
 
 class Point(NamedTuple):
@@ -215,27 +215,3 @@ class Frame:
             return [builder.select(holds, value, 0)]
 
         return builder.branch(builder.any_lane(~holds), report, lambda: [value])[0]
-
-
-def width_of(dtype: DType) -> int:
-    return 2 if dtype.kind == "c" else 1
-
-
-def decode(dtype: DType, bits: Values) -> Element:
-    return half.from_bits(bits[0]) if STORED[dtype] is not COMPUTED[dtype] else from_parts(bits)
-
-
-def encode(dtype: DType, element: Element) -> Values:
-    return [half.to_bits(parts(element)[0])] if STORED[dtype] is not COMPUTED[dtype] else parts(element)
-
-
-def load_element(dtype: DType, buffer: Value, index: Value, mutable: bool = False) -> Element:
-    width = width_of(dtype)
-    return decode(
-        dtype, [index.builder.load(STORED[dtype], buffer, index * width + k, mutable=mutable) for k in range(width)]
-    )
-
-
-def store_element(dtype: DType, buffer: Value, index: Value, element: Element) -> None:
-    for field, value in enumerate(encode(dtype, element)):
-        index.builder.store(buffer, index * width_of(dtype) + field, value)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lazyarr.codegen.cpu_schedule import Schedule
-from lazyarr.codegen.llvm import MAX_SHUFFLED_STEP
+from lazyarr.codegen.target import MAX_SHUFFLED_STEP
 from lazyarr.ir.kernel import Access, Output
 from lazyarr.ops.elements import DType
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+# Lanes this close are loaded as one wide vector and shuffled. Farther ones are loaded one by one.
+MAX_SHUFFLED_STEP = 4
+
 
 class Target(NamedTuple):
     """A processor as LLVM names it. `features` is LLVM's list, such as "+avx2,+fma,-avx512f"."""

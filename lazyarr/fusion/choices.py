@@ -12,7 +12,7 @@ from lazyarr.fusion.groups import Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
-from lazyarr.ir.kernel import MANY_ROWS, REDUCED, SCANNED, SHORT_REDUCTION, TILE, Phase
+from lazyarr.ir.kernel import MANY_ROWS, REDUCED, SCANNED, SHORT_REDUCTION, TILE, TINY_AXIS, Phase
 from lazyarr.ops import table
 from lazyarr.ops.reducers import RUN, Monoid, Sum, reducer
 
@@ -33,8 +33,7 @@ MAX_OUTPUTS = 16
 SMALL_BYTES = 1 << 16
 # A broadcast larger than this is recomputed a few times before it is stored.
 HUGE_BYTES = 1 << 25
-# Axes this short are unrolled, if the loops around them have enough points to repay a kernel for that one length.
-TINY_AXIS = 4
+# A short reduction is unrolled if it has enough results to repay a kernel for that one length.
 MIN_UNROLLED_POINTS = 256
 # An array assembled from at most this many pieces, as by `concatenate` or `pad`, is fused into its readers.
 MAX_PIECES = 16

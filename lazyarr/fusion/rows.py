@@ -9,7 +9,7 @@ from lazyarr.fusion import choices
 from lazyarr.fusion.groups import Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, dense
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, Access, Phase, span
+from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TINY_AXIS, Access, Phase, span
 from lazyarr.ops.reducers import reducer
 
 
@@ -151,7 +151,7 @@ def _can_tile(phase: Phase, shared: int) -> bool:
     if REDUCED in outer:  # Each tile then leaves a partial result, so there must be few.
         reducers = [reducer(x.reducer, x.dtype) for x in phase.outputs if x.reducer]
         inner = math.prod(n for n, role in zip(phase.extents[shared:], phase.roles[shared:]) if role == PARALLEL)
-        few = PARALLEL not in outer and inner <= choices.TINY_AXIS and phase.volume(REDUCED) >= SHORT_REDUCTION
+        few = PARALLEL not in outer and inner <= TINY_AXIS and phase.volume(REDUCED) >= SHORT_REDUCTION
         return few and not any(x.sequential for x in reducers)
     return True
 

@@ -30,14 +30,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.graph.layout import Layout, Shape, box_of, dense
-from lazyarr.ir.kernel import Hints
+from lazyarr.ir.kernel import WORD_BYTES, Hints
 from lazyarr.ops.elements import DType
 
 BUFFER, SCALAR, INDEX, MAP, REQUIRE, VIEW = "buffer", "scalar", "index", "map", "require", "view"
 GATHER, REDUCE, SCAN, UPDATE, SCATTER = "gather", "reduce", "scan", "update", "scatter"
-
-# Kernels receive each operand, be it an address or a number, in this many bytes.
-WORD = 16
 
 
 class Reduction(NamedTuple):
@@ -115,7 +112,7 @@ def stored(buffer: Any, shape: Shape, dtype: DType) -> Node:
 
 def scalar(value: np.generic | np.ndarray[Any, Any]) -> Node:
     node = Node(SCALAR, None, (), (), 1, value.dtype)
-    node.word = value.tobytes().ljust(WORD, b"\0")
+    node.word = value.tobytes().ljust(WORD_BYTES, b"\0")
     return node
 
 

@@ -22,6 +22,10 @@ SHORT_REDUCTION = 64
 TILE = 8192
 # So many independent rows keep the threads busy without dividing a row.
 MANY_ROWS = 16
+# An axis this short, such as that over x, y and z, is unrolled.
+TINY_AXIS = 4
+# A kernel receives each operand, be it an address or a number, in this many bytes.
+WORD_BYTES = 16
 
 
 class Access(NamedTuple):

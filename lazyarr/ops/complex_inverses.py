@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.types import F32, F64
 from lazyarr.ops import complexes, elementary
@@ -17,6 +19,8 @@ from lazyarr.ops.floats import copysign, isinf, isnan
 # |z|**2 is safe to work with between 2**-_RANGE and 2**_RANGE, and scaling z by one of the two brings any other near.
 _RANGE = {F32: 96, F64: 768}
 _LN2 = math.log(2)
+# Built for an old C library, NumPy brings its own inverse functions. They differ where the imaginary part is NaN.
+_NUMPYS_OWN = bool(np.isnan(np.arccosh(complex(0, math.nan)).imag))
 
 
 def _norm(z: Complex) -> Value:
@@ -120,22 +124,28 @@ def _height(z: Complex, minus: Complex, plus: Complex) -> Value:
     return z.real.builder.rarely(_huge(z), lambda: [_log_of_extreme(z) + _LN2], [usual])[0]
 
 
+def _side(y: Value, if_nan: Value | float) -> Value:
+    """What gives the sign of an imaginary part. C99 leaves it open where `y` is NaN."""
+    return y.builder.select(isnan(y), if_nan, y) if _NUMPYS_OWN else y
+
+
 def arcsin(z: Complex) -> Complex:
     b, (x, y), (minus, plus) = z.real.builder, z, _roots(z)
     adjacent = b.select(_huge(z), abs(y), minus.real * plus.real + minus.imag * plus.imag)
     angle = b.select(x.eq(0), x, elementary.arctan2(x, adjacent))
-    return Complex(angle, copysign(_height(z, minus, plus), y))
+    return Complex(angle, copysign(_height(z, minus, plus), _side(y, x)))
 
 
 def arccos(z: Complex) -> Complex:
     b, (x, y), (minus, plus), huge = z.real.builder, z, _roots(z), _huge(z)
     angle = elementary.arctan2(b.select(huge, abs(y), minus.real), b.select(huge, x, plus.real))
     angle = b.select(x.eq(0), math.pi / 2, b.select(huge, angle, angle + angle))
-    return Complex(angle, copysign(_height(z, minus, plus), -y))
+    return Complex(angle, copysign(_height(z, minus, plus), -_side(y, 1.0)))
 
 
 def arccosh(z: Complex) -> Complex:
     angle, height = arccos(z)
+    angle = angle.builder.select(isnan(z.imag), z.imag, angle) if _NUMPYS_OWN else angle
     return Complex(abs(height), copysign(angle, z.imag))
 
 

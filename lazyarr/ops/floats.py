@@ -158,6 +158,9 @@ def ldexp(x: Value, n: Value) -> Value:
 
 # Neighbours
 
+# From 0.0 towards -0.0 C gives the latter, and so does NumPy for float16 from release 2.5 on.
+_HALF_KEEPS_ITS_ZERO = not np.signbit(np.nextafter(np.float16(0), np.float16(-0.0)))
+
 
 def _next_bits(bits: Value, x: Value, upward: Value) -> Value:
     """The bits of the neighbour of `x`, whose own are `bits`. They count up away from zero."""
@@ -174,7 +177,7 @@ def nextafter(x: Value, y: Value) -> Value:
 
 def half_nextafter(x: Value, y: Value) -> Value:
     moved = half.from_bits(_next_bits(half.to_bits(x), x, x < y))
-    return x.builder.select((x < y) | (x > y), moved, maximum(y, x))
+    return x.builder.select((x < y) | (x > y), moved, maximum(y, x) if _HALF_KEEPS_ITS_ZERO else maximum(x, y))
 
 
 def spacing(x: Value) -> Value:

@@ -12,7 +12,7 @@ from lazyarr.engine.settings import current
 from lazyarr.frontend.array import Array, is_pending, laid_out, layout_of, located, ndarray
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.order import joined_order, memory_order, named_order
-from lazyarr.frontend.recording import as_array, converted
+from lazyarr.frontend.recording import as_array, converted, has_kernels
 from lazyarr.frontend.reducing import axes_of
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assignable, phantom, record_assignment
@@ -166,10 +166,12 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = NO_VALUE, append: An
     array = as_array(a)
     if not array.ndim or n <= 0:
         return EAGER
-    (axis,) = axes_of(axis, array.ndim)
+    (axis,) = axes_of(operator.index(axis), array.ndim)
     edge = (*array.shape[:axis], 1, *array.shape[axis + 1 :])
     if prepend is not NO_VALUE or append is not NO_VALUE:
         given = [as_array(x) for x in (prepend, array, append) if x is not NO_VALUE]
+        if not all(has_kernels(x.dtype) for x in given):
+            return NotImplemented
         array = concatenate([x if x.ndim else FUNCTIONS[np.broadcast_to](x, edge) for x in given], axis)
     array = _lazy(array) if array.size else array
     for _ in range(n):

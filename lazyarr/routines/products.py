@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend import drift
 from lazyarr.frontend.array import Array, is_pending, known_scalar, laid_out, located
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import through_numpy
-from lazyarr.frontend.hosting import small_streak, take_over, try_open
+from lazyarr.frontend.hosting import try_open
 from lazyarr.frontend.recording import as_array, common_shape, converted
 from lazyarr.graph.layout import Layout
 from lazyarr.ops.elements import COMPUTED, DType
@@ -130,10 +129,6 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 @routine(np.outer, grows=_has_many_products)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     x, y = as_array(a), as_array(b)
-    at_hand = x._host is not None and y._host is not None and x.dtype.kind == y.dtype.kind == "f"
-    if at_hand and out is None and drift.is_passing((x.size, y.size)):  # the update of a factorisation
-        small_streak([product := take_over(np.outer(x._host, y._host))])  # which opens it
-        return product
     factors = x.ravel()[:, None], y.ravel()
     return call(np.multiply, factors) if out is None else call_with(np.multiply, factors, out=(out,))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import widest_float
-from lazyarr.frontend.array import Array, ndarray
+from lazyarr.frontend.array import Array, Scalar, ndarray
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, common_shape, constant
 from lazyarr.frontend.reducing import Nest, axes_of, reduced_dtype, scan
@@ -19,6 +19,7 @@ from lazyarr.ops.elements import COMPUTED, DType
 
 NO_VALUE: Any = np._NoValue
 _WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
+_COUNTS_IN_PYTHON = type(np.count_nonzero(0)) is int  # before NumPy 2.3
 
 Build = Callable[[Nest, Node, Node | None], Node]
 
@@ -248,6 +249,7 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
 
 @routine(np.count_nonzero, reduces=True, selects=True, computes=False)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduction(
+    count = _reduction(
         a, axis, None, keepdims, True, BOOL, lambda nest, x, mask: nest.combine("add", cast(x, INT64), mask)
     )
+    return int(count) if _COUNTS_IN_PYTHON and axis is None and isinstance(count, Scalar) else count

@@ -8,8 +8,9 @@ import numpy as np
 
 from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.dispatch import EAGER, routine
-from lazyarr.frontend.elementwise import call, resolve
+from lazyarr.frontend.elementwise import call
 from lazyarr.frontend.indexing import key_items, picks_of
+from lazyarr.frontend.loops import resolve
 from lazyarr.frontend.recording import as_array
 from lazyarr.frontend.ufuncs import METHODS, wrapped
 from lazyarr.frontend.writing import check_writeable, writes_at_once

@@ -257,6 +257,8 @@ class Expressions:
         )
         need(name != "mean" or value.dtype.char not in "eFD")
         need(name != "prod" or not is_float(value))
+        if name == "count_nonzero":  # Before NumPy 2.3 a full count is Python's integer, which is no array.
+            need(type(self.value(f"np.{name}({text}, {options})")) is not int)
         return (
             f"np.{name}({text}, {options})"
             if name not in ("sum", "mean", "max", "min") or not has_negative_zero(value)

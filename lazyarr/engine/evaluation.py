@@ -12,7 +12,7 @@ from typing import Any
 from lazyarr.engine import profiling, settings
 from lazyarr.engine.batches import destroys, in_batches
 from lazyarr.engine.summary import Summary, job_of, sizes, summarise, work
-from lazyarr.fusion.planner import Launch, make_plan
+from lazyarr.fusion.planner import Launch, Plan, make_plan
 from lazyarr.graph.fingerprint import Fingerprint, fingerprint
 from lazyarr.graph.node import Node
 from lazyarr.graph.tape import before_evaluating, tapes
@@ -80,7 +80,7 @@ class _Batch:
                 operands[result.slot] = self.device.reuse(dead.buffer if type(dead) is Node else dead)
         if profiles := profiling.active():
             self.device.synchronize()
-        start = time.perf_counter()
+            start = time.perf_counter()
         words = b"".join([operands[slot].word for slot in self.executable.slots])
         grace = functools.partial(self.settle, nodes, operands) if self.destroys else None
         fault = self.executable.run(words, threads, grace)
@@ -127,7 +127,20 @@ class _Runnable:
             if slot not in plan.root_slots:
                 batch.releases.append(slot)
         self.unneeded = [n for n in range(len(graph.forms)) if n not in last_need]
+        self.seen = _surviving(graph, plan)
         self.spare_slots = [None] * (max(last_need) + 1 - len(graph.forms))
+
+
+def _surviving(graph: Fingerprint, plan: Plan) -> list[int]:
+    """The nodes that the plan computes and leaves pending, and that somebody can still reach afterwards."""
+    pending = set(plan.computed)
+    reached = [number for number in plan.computed if graph.held[number] or number < len(plan.root_slots)]
+    pending.difference_update(reached)
+    for number in reached:
+        args = pending.intersection(graph.forms[number][6:])
+        pending -= args
+        reached += args
+    return reached
 
 
 _runnable = functools.lru_cache(MAX_PLANS)(_Runnable)
@@ -166,23 +179,31 @@ def _bring(operands: list[Any], device: str) -> None:
 
 
 def _attempt(roots: Sequence[Node], device: str, export: bool) -> dict[Node, Buffer]:
-    pending = [node for node in dict.fromkeys(roots) if node.buffer is None]
-    if not pending:
-        return {}
+    pending = roots
+    if len(roots) != 1 or roots[0].buffer is not None:
+        pending = [node for node in dict.fromkeys(roots) if node.buffer is None]
+        if not pending:
+            return {}
     if tapes:
         before_evaluating(pending)
     graph, nodes = _fingerprint(pending)
-    # Borrowed memory may change, and what was computed from it must not.
-    export = export and not [node for node in nodes if node.buffer is not None and node.buffer.borrowed]
-    runnable = _runnable(graph, len(pending), export, device, settings.current().mode)
-    for number in runnable.plan.computed:
+    for number in graph.structure.buffers if export else ():
+        if nodes[number].buffer.borrowed:  # It may change, and what was computed from it must not.
+            export = False
+    now = settings.current()
+    runnable = _runnable(graph, len(pending), export, device, now.mode)
+    for number in runnable.seen:
         nodes[number].seen = True
     for number in runnable.unneeded:
         nodes[number] = None
     nodes += runnable.spare_slots
-    operands, threads = nodes.copy(), settings.thread_count()
+    operands = nodes.copy()
     if not settings.only_cpu:
         _bring(operands, device)
     for batch in runnable.batches:
-        batch.run(nodes, operands, threads)
-    return {node: operands[slot] for node, slot in zip(pending, runnable.plan.root_slots) if node.buffer is None}
+        batch.run(nodes, operands, now.threads)
+    handed = {}
+    for node, slot in zip(pending, runnable.plan.root_slots):
+        if node.buffer is None:
+            handed[node] = operands[slot]
+    return handed

@@ -90,6 +90,15 @@ def profile() -> Iterator[Profile]:
         _active.reset(token)
 
 
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    token = _active.set(())
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
 def _note_transfer(name: str, seconds: float, nbytes: int) -> None:
     for record in active():
         record.transfers.append(Transfer(name, user_line(), seconds, nbytes))

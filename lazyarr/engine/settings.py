@@ -26,23 +26,24 @@ class Mode(NamedTuple):
     checked: bool = False
 
 
-class Settings(NamedTuple):
-    device: str
-    threads: int | None  # None for every core that the process may run on
-    cpu_eager_size: int
-    eager_size: int  # that of `device`: only the CPU leaves small work to NumPy
-    mode: Mode
-    fixed: bool = False  # An operation is under way, and has chosen `device`.
-
-
 # Until another device is named, no operation needs to look at where its operands are.
 only_cpu = True
 
 
-def _on(device: str, threads: int | None, eager_size: int, mode: Mode, fixed: bool = False) -> Settings:
-    global only_cpu
-    only_cpu = only_cpu and device == "cpu"
-    return Settings(device, threads, eager_size, eager_size if device == "cpu" else 0, mode, fixed)
+class Settings:
+    """Never changed. Every operation reads it, and slots are quicker to read than a named tuple."""
+
+    __slots__ = ("cpu_eager_size", "device", "eager_size", "fixed", "mode", "threads")
+
+    def __init__(self, device: str, threads: int, eager_size: int, mode: Mode, fixed: bool = False) -> None:
+        global only_cpu
+        only_cpu = only_cpu and device == "cpu"
+        self.device = device
+        self.threads = threads  # 0 for every core that the process may run on
+        self.cpu_eager_size = eager_size
+        self.eager_size = eager_size if device == "cpu" else 0  # Only the CPU leaves small work to NumPy.
+        self.mode = mode
+        self.fixed = fixed  # An operation is under way, and has chosen `device`.
 
 
 def devices() -> list[str]:
@@ -95,9 +96,9 @@ def _from_environment(name: str, least: int, most: int | None = None) -> int | N
 
 def _defaults() -> Settings:
     eager_size = _from_environment("LAZYARR_EAGER_SIZE", 0)
-    return _on(
+    return Settings(
         canonical(os.environ.get("LAZYARR_DEVICE") or "cpu"),  # Its driver is loaded when it is first used.
-        _from_environment("LAZYARR_THREADS", 1, MAX_THREADS),
+        _from_environment("LAZYARR_THREADS", 1, MAX_THREADS) or 0,
         DEFAULT_EAGER_SIZE if eager_size is None else eager_size,
         Mode(_from_environment("LAZYARR_FUSION", 0, 1) != 0, _from_environment("LAZYARR_CHECKED", 0, 1) == 1),
     )
@@ -128,7 +129,7 @@ def config(
     """
     old = current()
     token = _settings.set(
-        _on(
+        Settings(
             old.device if device is None else check_device(device),
             old.threads if threads is None else _checked("threads", threads, 1, MAX_THREADS),
             old.cpu_eager_size if eager_size is None else _checked("eager_size", eager_size, 0),
@@ -145,7 +146,7 @@ def config(
 def fixed_to(device: str) -> Iterator[None]:
     """For the length of one operation."""
     old = current()
-    token = _settings.set(_on(check_device(device), old.threads, old.cpu_eager_size, old.mode, fixed=True))
+    token = _settings.set(Settings(check_device(device), old.threads, old.cpu_eager_size, old.mode, fixed=True))
     try:
         yield
     finally:

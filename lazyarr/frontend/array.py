@@ -32,6 +32,11 @@ from lazyarr.ops.elements import DType
 new = object.__new__
 _dense = functools.lru_cache(256)(dense)
 
+# The populations of a lattice Boltzmann code, up to 27, are not rows: they come again at each step, and fuse.
+MIN_ROWS = 32
+# On this many times the default `eager_size`, an operation takes NumPy as long as it takes us to plan.
+MAX_ROW_RATIO = 32
+
 # Set by the script runner. Its programs do not know that they have lazyarr, so they get no lazy scalars.
 unaware = False
 
@@ -151,6 +156,7 @@ numbers.Real.register(RealScalar)
 numbers.Complex.register(ComplexScalar)
 _BY_KIND = {"b": Scalar, "i": IntegerScalar, "u": IntegerScalar, "f": RealScalar, "c": ComplexScalar}
 SCALAR_TYPES = {kind: type(base.__name__, (Recorded, base), {"__slots__": ()}) for kind, base in _BY_KIND.items()}
+LAZY_TYPES = frozenset({ndarray, *SCALAR_TYPES.values()})  # what may have a cell, and is no `Selection`
 KNOWN_TYPES = {np.dtype(code).type: _BY_KIND[np.dtype(code).kind] for code in "?bhilqpBHILQPefdgFDG"}
 
 
@@ -197,7 +203,7 @@ def result(node: Node, layout: Layout) -> Any:
 def view_of(array: Array, layout: Layout, cell: Cell | None = None) -> ndarray:
     """A view of a lazy array. A view of a scalar is an array of its own, as in NumPy."""
     cell = cell or array._cell
-    if isinstance(array, Scalar):
+    if type(array) is not ndarray and isinstance(array, Scalar):
         return laid_out(cell.node, layout)
     other = new(ndarray)
     other._host = None
@@ -229,11 +235,23 @@ def is_pending(array: Array) -> bool:
     return array._host is None and array._cell.home().node.buffer is None
 
 
+def is_row(size: int, whole: int) -> bool:
+    """Whether a view is so thin a part of its array that a loop is probably walking over such parts."""
+    return size * MIN_ROWS <= whole and size < MAX_ROW_RATIO * current().eager_size
+
+
+def is_open_row(array: Array) -> bool:
+    """Such a view stays direct in a large operation, which reads a snapshot and so has one plan for all rows."""
+    cell = array._cell
+    return type(cell) is Open and array._host is not None and is_row(array._host.size, cell.link.size)
+
+
 def layout_of(array: Array) -> Layout:
-    """That of a direct array tells only its order."""
-    if array._host is None:
+    """That of an array that has never been lazy tells only its order. Another thread may open one at any time."""
+    host = array._host
+    if host is None or (array._cell is not None and hasattr(array, "_shape")):
         return array._layout or _dense(array._shape)
-    return Layout(array._host.shape, array._host.strides)
+    return Layout(host.shape, host.strides)
 
 
 def located(array: Array) -> tuple[Node, Layout]:
@@ -241,9 +259,11 @@ def located(array: Array) -> tuple[Node, Layout]:
     host = array._host
     if host is None:
         return array._cell.node, array._layout or _dense(array._shape)
+    if host.dtype.hasobject:  # Its pointers must never be copied as bytes.
+        raise TypeError("an array of objects has no kernels")
     if is_borrowed(array):
         return borrowing.borrow(host)
-    if type(array._cell) is Open and host.size >= max(current().eager_size, 1):
+    if type(array._cell) is Open and host.size >= max(current().eager_size, 1) and not is_open_row(array):
         return array._cell.node, layout_of(array)
     if host.size == 1 and host.dtype.isnative:
         return scalar(host), Layout(host.shape, (0,) * host.ndim)

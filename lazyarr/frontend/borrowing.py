@@ -26,7 +26,7 @@ MAX_REMEMBERED, MAX_REMEMBERED_BYTES = 32, 1 << 15
 _recent: dict[int, tuple[bytes, Node]] = {}  # by the id of the array. Being held here, no kernel overwrites them.
 
 
-def layout_of(host: NDArray[Any], offset: int = 0) -> Layout | None:
+def layout_in_elements(host: NDArray[Any], offset: int = 0) -> Layout | None:
     """None if its strides are no multiples of its itemsize."""
     size = host.itemsize
     if any(stride % size and n > 1 for stride, n in zip(host.strides, host.shape)):
@@ -64,7 +64,7 @@ def recent_snapshot(host: NDArray[Any]) -> Node | None:
 
 def borrow(host: NDArray[Any]) -> tuple[Node, Layout]:
     """The memory itself, where kernels can read it."""
-    layout = layout_of(host)
+    layout = layout_in_elements(host)
     if layout is None or not host.dtype.isnative:
         return snapshot(host)
     low, high = span(0, layout.strides, layout.shape)

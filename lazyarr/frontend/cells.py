@@ -142,12 +142,12 @@ class Open(Cell):
 
     @property
     def node(self) -> Node:
-        self.close()
+        Open.close(self)  # Another thread may have just changed the class.
         return self.node
 
     @node.setter
     def node(self, new: Node) -> None:
-        self.close()
+        Open.close(self)
         self.node = new
 
 
@@ -158,4 +158,4 @@ _GUESTS_BETWEEN_SWEEPS = 256
 def close(array: Any) -> None:
     """Make an array lazy again, if it is direct only because its cell is open."""
     if array._host is not None and type(array._cell) is Open:
-        array._cell.close()
+        Open.close(array._cell)

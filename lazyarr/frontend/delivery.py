@@ -36,7 +36,7 @@ def compute_into(host: NDArray[Any], value: Array, spent: bool) -> bool:
         return False
     order = memory_order(host.shape, host.strides)
     inside = host.transpose(order).squeeze()
-    region = borrowing.layout_of(inside)
+    region = borrowing.layout_in_elements(inside)
     fits = common_shape([value.shape, host.shape]) == host.shape
     if not (fits and host.flags.writeable and host.flags.aligned and region and _only_advances(region)):
         return False
@@ -111,6 +111,6 @@ def _reads_only_what_it_replaces(value: Array, host: NDArray[Any], order: list[i
 def _visits(reader: Node, layout: Layout, host: NDArray[Any]) -> bool:
     """Whether `layout` over the memory of `reader` visits exactly the elements of `host`, in their order."""
     distance, size = address_of(host) - address_of(reader.buffer.memory), host.itemsize
-    own = borrowing.layout_of(host, distance // size)
+    own = borrowing.layout_in_elements(host, distance // size)
     same_elements = reader.dtype.itemsize == size and not distance % size
     return same_elements and own is not None and own.collapsed() == layout.collapsed()

@@ -16,6 +16,7 @@ from lazyarr.frontend.hosting import for_user
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import errors_raise, has_kernels
 from lazyarr.frontend.selection import Selection
+from lazyarr.frontend.templates import remembered
 
 Function = Callable[..., Any]
 
@@ -60,6 +61,7 @@ def routine(
     """
 
     def register(lazy_version: Function) -> Function:
+        @remembered
         @placed
         def choose(*args: Any, **kwargs: Any) -> Any:
             foreign, unfit, large = _survey((*args, *kwargs.values()) if kwargs else args, selects)

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lazyarr.engine.settings import Settings, current
-from lazyarr.frontend import drift, hosting, selection
+from lazyarr.engine.settings import current
+from lazyarr.frontend import hosting, passing, selection
 from lazyarr.frontend.array import (
     KNOWN_TYPES,
+    LAZY_TYPES,
     Array,
     Scalar,
     is_pending,
     known_scalar,
-    laid_out,
     layout_of,
     lazy,
+    located,
     ndarray,
     result,
-    through,
-    walk_over,
 )
-from lazyarr.frontend.borrowing import recent_snapshot
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
-from lazyarr.frontend.order import common_order, memory_order, named_order, packed
+from lazyarr.frontend.loops import Loop, Recipe, make_recipe, resolve
+from lazyarr.frontend.order import memory_order, named_order, packed
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import (
     BOOL,
@@ -46,138 +43,105 @@ from lazyarr.frontend.recording import (
     spread,
 )
 from lazyarr.frontend.selection import Selection
+from lazyarr.frontend.templates import remembered
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assign, phantom
-from lazyarr.graph.layout import Layout, Shape
+from lazyarr.graph.layout import Shape
 from lazyarr.graph.node import MAP, VIEW, Node
 from lazyarr.ops import table
-from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.ops.elements import COMPUTED
 
-_POWER = np.power
+MAX_RECIPES = 4096
+_recipes: dict[tuple[Any, ...], Recipe] = {}
+
+_HOST = np.ndarray
 _STRONG = frozenset(kind for kind in KNOWN_TYPES if np.dtype(kind) in COMPUTED)
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 _NAMED_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
 
-class Loop(NamedTuple):
-    """The dtypes that a ufunc computes in, and the operation for each of its outputs."""
+def call(ufunc: np.ufunc, inputs: Sequence[Any], streak: int = 0) -> Any:
+    """A call without keywords. All that depends only on the operands' forms is looked up.
 
-    inputs: tuple[DType, ...]
-    outputs: tuple[DType, ...]
-    names: tuple[str, ...]
-    converted: tuple[int, ...]  # the inputs that do not have their dtype yet
-
-
-def operations_of(ufunc: np.ufunc) -> tuple[str, ...]:
-    """The row of the op table for each output, if it has any. Whoever holds a ufunc of SciPy's has imported that."""
-    name = ufunc.__name__
-    if name in table.SCIPY_SPECIAL and ufunc is getattr(sys.modules.get("scipy.special"), name, None):
-        return (name,)
-    return table.UFUNCS.get(ufunc, ())
-
-
-@functools.lru_cache(4096)
-def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: Any = "same_kind") -> Loop | None:
-    """None if there is no kernel. `kinds` are dtypes or Python's number types, and may go on to those of `out`."""
-    if not operations_of(ufunc) or any(
-        kind not in WEAK and kind is not None and kind.kind not in "biufc" for kind in kinds
-    ):
-        return None
-    signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
-    try:
-        dtypes = ufunc.resolve_dtypes(
-            (*kinds, *[None] * (ufunc.nargs - len(kinds))), signature=signature, casting=casting
-        )
-    except TypeError:
-        return None  # NumPy says why.
-    converted = tuple(k for k in range(ufunc.nin) if kinds[k] in WEAK or kinds[k] != dtypes[k])
-    loop = Loop(dtypes[: ufunc.nin], dtypes[ufunc.nin :], operations_of(ufunc), converted)
-    usable = all(x in COMPUTED for x in dtypes) and all(table.supports(name, loop.inputs) for name in loop.names)
-    return loop if usable else None
-
-
-def call(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
-    """A call without keywords. Its common case, lazy arrays and numbers, comes first."""
-    kinds: list[Any] = []
+    With a `streak` it is known that a small result is to be recorded too.
+    """
+    now = current()
+    forms: list[Any] = [ufunc]
     args: list[Any] = []
-    shape, size, now = None, 0, current()
-    alike, resident = True, True  # The operands have one shape and C order. They are views of evaluated arrays.
+    at_hand = False
     for x in inputs:
-        kind: Any = type(x)
-        if kind is ndarray and x._host is None:
-            cell, layout = x._cell, x._layout
+        kind = type(x)
+        if kind in LAZY_TYPES and x._host is None:
+            cell = x._cell
             if cell.device != now.device:
                 return call_with(ufunc, inputs)
-            alike = alike and (shape is None or x._shape == shape)
-            shape, x = x._shape, cell.node
-            resident = resident and layout is not None and not x.args
-            if layout is None:
-                size = x.size
-            elif size := _size_in_c_order(layout, x.size):
-                x = Node(VIEW, layout, (x,), shape, size, x.dtype)
-            else:
-                alike = False
-            kind = x.dtype
-        elif kind is ndarray and (x := _compiled_anyway(x, shape, now)):
-            shape, size, kind, resident = x.shape, x.size, x.dtype, False
-        elif kind in _STRONG:
-            kind = x.dtype
-            x = constant(x, kind)
-        elif kind not in WEAK:
+            arg = cell.node
+            forms += x._layout or x._shape, arg.size, arg.dtype
+        elif kind in WEAK:
+            arg = x
+            forms += None, 1, kind
+        elif kind in _STRONG or (isinstance(x, Scalar) and type(x := x._host) in _STRONG):
+            arg = constant(x, x.dtype)
+            forms += None, 1, arg.dtype
+        elif (kind is ndarray or kind is _HOST) and now.device == "cpu" and _is_plain(x := as_array(x)):
+            if not at_hand and passing.goes_to_numpy(ufunc, inputs):
+                return passing.run(ufunc, inputs)
+            arg, layout = located(x)
+            forms += layout, arg.size, arg.dtype
+            at_hand = True
+        else:
             return call_with(ufunc, inputs)
-        kinds.append(kind)
-        args.append(x)
-    layout = None
-    if not alike:
-        if any(type(x) is ndarray and x._host is not None for x in inputs):
+        args.append(arg)
+    recipe = _recipes.get(key := tuple(forms))
+    if recipe is None:
+        if ufunc is np.power:
+            return _call_power(*inputs)
+        if not at_hand and passing.goes_to_numpy(ufunc, inputs):
+            return passing.run(ufunc, inputs)
+        if (recipe := make_recipe(ufunc, forms[1:])) is None:
             return call_with(ufunc, inputs)
-        args = [x._cell.node if type(x) is ndarray else arg for x, arg in zip(inputs, args)]
-        sources = [(layout_of(x), node.size) if type(x) is ndarray else None for x, node in zip(inputs, args)]
-        shape, size, layout, walks = _arrangement(*sources)
-        args = list(map(through, args, walks))
-    if resident and shape and drift.is_passing(shape):
+        if len(_recipes) >= MAX_RECIPES:
+            _recipes.clear()
+        _recipes[key] = recipe
+    name, inside, size, dtype, numbers, views, casts, shape, result_layout, kind = recipe
+    if errors_raise():
         return call_with(ufunc, inputs)
-    if not shape or not size or size < now.eager_size or ufunc is _POWER or errors_raise():
-        return call_with(ufunc, inputs)
-    loop = resolve(ufunc, *kinds)
-    if loop is None or len(loop.names) > 1:
-        return call_with(ufunc, inputs)
-    try:
-        for number in loop.converted:
-            x = args[number]
-            args[number] = (cast if type(x) is Node else constant)(x, loop.inputs[number])
-    except OverflowError:
-        return call_with(ufunc, inputs)
-    node = Node(MAP, loop.names[0], tuple(args), shape, size, loop.outputs[0])
-    return lazy(node, shape) if layout is None else laid_out(node, layout)
+    if size < now.eager_size and not streak:
+        del args, arg  # They would make their memory look shared.
+        return _call_small(ufunc, inputs)
+    for number, to in numbers:
+        try:
+            args[number] = constant(args[number], to)
+        except OverflowError:
+            return call_with(ufunc, inputs)
+    for number, walk, extents, count in views:
+        arg = args[number]
+        args[number] = Node(VIEW, walk, (arg,), extents, count, arg.dtype)
+    for number, to in casts:
+        args[number] = cast(args[number], to)
+    return lazy(Node(MAP, name, tuple(args), inside, size, dtype), shape, result_layout, kind)
 
 
-def _compiled_anyway(array: Array, shape: Shape | None, now: Settings) -> Node | None:
-    """The node for a direct operand that `eager_size` has since been lowered past, if it has the others' shape."""
+def _is_plain(array: Array) -> bool:
+    """Whether a direct array has kernels, and the same memory order as its snapshot."""
     host = array._host
-    plain = array._cell is None and array._owner is None and now.device == "cpu" and shape in (None, host.shape)
-    return recent_snapshot(host) if plain and host.size > max(now.eager_size, 1) and host.dtype in COMPUTED else None
+    return bool(host.dtype in COMPUTED and host.size and (host.flags.forc or array._cell is not None))
 
 
-@functools.lru_cache(4096)
-def _size_in_c_order(layout: Layout, source_size: int) -> int:
-    """The size of a view that a map in C order reads through its layout as it is, or else 0."""
-    _, size, result_layout, (walk,) = _arrangement((layout, source_size))
-    return size if result_layout is None and walk == layout and 0 not in layout.strides else 0
+def _call_small(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
+    streak = hosting.small_streak([x for x in inputs if isinstance(x, Array)])
+    if not streak:
+        return _at_once(ufunc, inputs, {})
+    value = call(ufunc, inputs, streak)
+    if isinstance(value, Array) and value._host is None:
+        value._cell.streak = streak
+    return hosting.for_user(value)
 
 
-@functools.lru_cache(4096)
-def _arrangement(*sources: tuple[Layout, int] | None) -> tuple[Shape, int, Layout | None, list[Layout | None]]:
-    """For operands with these layouts over nodes of these sizes: the shape and size of the map's node, the layout
-    of the result unless it has C order, and the walk over each operand. The shape is () in unusual cases."""
-    arrays = [x for x in sources if x]
-    shape = common_shape([layout.shape for layout, _ in arrays])
-    if not shape or 0 in shape or all(size == 1 or layout.size == 1 for layout, size in arrays):
-        return (), 0, None, [None] * len(sources)
-    order = common_order(len(shape), [layout.broadcast_to(shape) for layout, _ in arrays])
-    walks = [x and walk_over(x[1], x[0], shape, order) for x in sources]
-    layout = None if order == sorted(order) else packed(shape, order)
-    return tuple([shape[axis] for axis in order]), math.prod(shape), layout, walks
+@remembered
+def _call_power(base: Any, exponent: Any) -> Any:
+    """What is recorded depends on the exponent's value."""
+    return call_with(np.power, (base, exponent))
 
 
 @placed
@@ -207,11 +171,9 @@ def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | 
         streak = hosting.small_streak(arrays)
         if not streak:
             return _at_once(run, inputs, options)
-    elif _is_passing(ufunc, arrays, shape):
+    elif passing.goes_to_numpy(ufunc, arrays):
         hosting.small_streak(arrays)
-        value = _at_once(run, inputs, options)
-        hosting.small_streak([as_array(value)])  # It is opened, so that the next operation comes here too.
-        return value
+        return _at_once(run, inputs, options)
     if size == 0 or not any(isinstance(x, Array) or np.ndim(x) for x in (*inputs, *outs)):
         return _at_once(run, inputs, options)
     results = None if errors_raise() else _record(ufunc, operands, outs, masks, shape, options)
@@ -228,11 +190,6 @@ def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | 
 
 
 _OPTIONS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
-
-
-def _is_passing(ufunc: np.ufunc, arrays: Sequence[Array], shape: Shape) -> bool:
-    exact = ufunc in drift.EXACT and all(x.dtype.kind != "c" for x in arrays)
-    return exact and not any(map(is_pending, arrays)) and drift.is_passing(shape)
 
 
 def _at_once(run: Callable[..., Any], inputs: Sequence[Any], options: dict[str, Any]) -> Any:

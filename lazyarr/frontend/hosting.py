@@ -30,11 +30,14 @@ from lazyarr.runtime.memory import Buffer, adopt, allocate
 # A pending array is evaluated once this many small operations in a row have touched it or led to it:
 # a few are the edges of a large computation and fuse with it, and more are a loop that NumPy runs faster.
 MAX_STREAK = 16
+# The same for large rows. A grid's six faces take a few each.
+MAX_ROW_STREAK = 32
 # Reading a little of a larger array never computes all of it.
 MAX_EVALUATED_FOR_PART = 1 << 32
 # A small operation on an array that is not open takes as long as copying this many elements.
 COPIED_PER_OPERATION = 4096
 
+_HOST = np.ndarray
 _probe = Cell(stored(allocate(1), (), np.dtype("?")))
 _ONLY_CELL = getrefcount(_probe.node)
 
@@ -53,7 +56,7 @@ def _in_storage(array: Array) -> NDArray[Any]:
     layout = array._layout
     node = cell.home().node
     if layout is None:
-        return cell.narrow(np.ndarray(array._shape, node.dtype, node.buffer.memory))
+        return cell.narrow(_HOST(array._shape, node.dtype, node.buffer.memory))
     return cell.narrow(_strided(node.buffer, node.dtype, layout))
 
 
@@ -110,32 +113,35 @@ def export(arrays: Sequence[Array]) -> list[Any]:
     """Compute the arrays together, as NumPy values that the caller owns."""
     if tapes:
         refuse_export(arrays)
-    wanted = {}
-    for number, array in enumerate(arrays):
-        if array._host is None and array._cell.home().node.buffer is None:
-            wanted[number] = packed_node(array)
-    placed = [(node, arrays[number]._cell.device) for number, (node, _) in wanted.items()]
-    handed = compute(placed, export=True) if wanted else {}
+    parts, placed = [], []
+    for array in arrays:
+        part = None
+        if array._host is None and (cell := array._cell).home().node.buffer is None:
+            part = packed_node(array)
+            placed.append((part[0], cell.device))
+        parts.append(part)
+    handed = compute(placed, True) if placed else {}
     taken: set[Buffer] = set()
     values = []
-    for number, array in enumerate(arrays):
-        if number not in wanted:
+    for array, part in zip(arrays, parts):
+        if part is None:
             values.append(_owned_copy(read(array)))
             continue
-        node, layout = wanted[number]
+        node, layout = part
         buffer = handed.get(node) or node.buffer
-        value = _strided(buffer, node.dtype, layout) if layout else np.ndarray(array._shape, node.dtype, buffer.memory)
-        if isinstance(array, Scalar):
+        value = _strided(buffer, node.dtype, layout) if layout else _HOST(array._shape, node.dtype, buffer.memory)
+        if type(array) is not ndarray:
             value = array._host = value[()]
         elif node.buffer is not None or buffer in taken:
             value = _owned_copy(value)
-        taken.add(buffer)
+        else:
+            taken.add(buffer)
         values.append(value)
     return values
 
 
 def _owned_copy(host: Any) -> Any:
-    if type(host) is not np.ndarray:
+    if type(host) is not _HOST:
         return host
     if host.nbytes < 1 << 20 or host.dtype not in COMPUTED or 0 in host.strides:
         return host.copy("K")
@@ -203,6 +209,17 @@ def try_open(array: Array) -> bool:
             array._host = _strided(cell.link.buffer, cell.link.dtype, layout_of(array))
             cell.guests.append(ref(array))
     return array._host is not None
+
+
+def open_for_rows(array: Array) -> bool:
+    """Call for a large row of a lazy array. Returns whether the array has become direct."""
+    cell = array._cell
+    if type(cell) is Cell and cell.node.buffer is None and not tapes:
+        cell.streak += 1
+        affordable = cell.node.size * cell.node.dtype.itemsize <= MAX_EVALUATED_FOR_PART
+        if cell.streak > MAX_ROW_STREAK and affordable and cell.device == "cpu" and not replay(cell):
+            evaluate_all([array])
+    return try_open(array)
 
 
 def writable(arrays: Sequence[Array]) -> list[NDArray[Any]]:
@@ -278,3 +295,13 @@ def take_over(host: NDArray[Any]) -> ndarray:
     if not (inside.flags.c_contiguous and host.flags.writeable):
         return direct(host, host) if not host.flags.writeable else laid_out(*borrowing.snapshot(host))
     return laid_out(stored(adopt(inside.reshape(-1)), inside.shape, host.dtype), packed(host.shape, order))
+
+
+def take_over_open(host: NDArray[Any]) -> ndarray:
+    array = take_over(host)
+    if array._host is None:
+        cell = array._cell
+        Open.take(cell)
+        array._host = _strided(cell.link.buffer, host.dtype, layout_of(array)) if array._layout else host
+        cell.guests.append(ref(array))
+    return array

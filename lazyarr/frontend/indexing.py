@@ -13,7 +13,7 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting, selection
-from lazyarr.frontend.array import Array, Scalar, direct, direct_view, layout_of, ndarray, result, view_of
+from lazyarr.frontend.array import Array, Scalar, direct, direct_view, is_row, layout_of, ndarray, result, view_of
 from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.cells import close
 from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy, unwrapped
@@ -24,14 +24,14 @@ from lazyarr.frontend.replay import strided
 from lazyarr.frontend.selection import Selection
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assign, assignable, check_writeable, phantom, writes_at_once
-from lazyarr.graph.layout import Layout
+from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED
 
 _SLICE = frozenset({slice})
 _BASIC = frozenset({int, slice, type(None), type(...)})
 _NUMBERS = frozenset({int, float, np.float64, np.int64})
-_OBJECT = np.dtype(object)
+_OBJECT, _FLOAT = np.dtype(object), np.float64
 _HOST = np.ndarray  # Looking it up in a module that has a `__getattr__` takes a third as long as reading an element.
 
 
@@ -150,31 +150,42 @@ def _get_directly(array: Array, key: Any) -> Any:
 
 
 def _sliced(array: Array, key: Any) -> Any:
-    """Index a lazy array. A stencil takes the same few views by slices and integers, again and again."""
-    layout, steps = layout_of(array), []
-    items = key if type(key) is tuple else (key,)
-    if len(items) > len(layout.shape):
+    """Index a lazy array. A stencil takes the same few views, again and again."""
+    layout, size = _narrowed(array, key)
+    if layout is None:
         return _get(array, key)
-    for item, extent in zip(items, layout.shape):
-        if type(item) is slice:
-            item = item.indices(extent)
-        elif type(item) is not int:
-            return _get(array, key)
-        steps.append(item)
-    layout, size = _narrowed(layout, *steps)
-    if size < current().eager_size and hosting.try_open(array):
+    if size < current().eager_size:
+        if hosting.try_open(array):
+            return get_item(array, key)
+    elif is_row(size, array._cell.home().node.size) and hosting.open_for_rows(array):
         return get_item(array, key)
     return view_of(array, layout) if size and layout.shape else _get(array, key)
 
 
-@functools.lru_cache(1024)
-def _narrowed(layout: Layout, *steps: Any) -> tuple[Layout, int]:
-    """Each step is an integer or what `slice.indices` gives, where a stop of -1 is before the start."""
-    items = [
-        x if type(x) is int else slice(x[0], x[1] if x[1] >= 0 else None, x[2]) if range(*x) else slice(0)
-        for x in steps
-    ]
-    narrowed, _ = basic_view(layout, items)
+def _narrowed(array: Array, key: Any) -> tuple[Layout | None, int]:
+    """The layout and size of the view of a lazy array, if the key is basic."""
+    parts: list[Any] = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:
+            parts += slice, item.start, item.stop, item.step
+        elif type(item) in _BASIC:
+            parts.append(item)
+        elif type(item) is np.int64:
+            parts.append(int(item))
+        else:
+            return None, 0
+    try:
+        return _narrowed_by(array._layout or array._shape, *parts)
+    except TypeError:  # A slice has an array for a bound, or something worse.
+        return None, 0
+
+
+@functools.lru_cache(1024, typed=True)
+def _narrowed_by(whole: Any, *parts: Any) -> tuple[Layout, int]:
+    """Slices come taken apart, since they cannot be hashed before Python 3.12."""
+    rest = iter(parts)
+    items = [slice(next(rest), next(rest), next(rest)) if x is slice else x for x in rest]
+    narrowed, _ = basic_view(whole if type(whole) is Layout else dense(whole), items)
     return narrowed, narrowed.size
 
 
@@ -246,18 +257,25 @@ def picks_of(array: Array, items: list[Any]) -> Picks | None:
 def set_item(array: Array, key: Any, value: Any) -> None:
     host = array._host
     if host is None or readers:
-        return _set(array, key, value)
+        return _set_lazily(array, key, value)
     if type(key) is not ndarray:
         try:
-            if type(value) in _NUMBERS or not isinstance(value, Array):
+            if type(value) is _FLOAT or type(value) in _NUMBERS or not isinstance(value, Array):
                 host[key] = value
                 return None
-            if value._host is not None and host.dtype is not _OBJECT:
-                host[key] = value._host
+            if (source := value._host) is not None and host.dtype is not _OBJECT:
+                host[key] = source
                 return None
         except _ArrayInKey:
             pass
     return _set_directly(array, key, value)
+
+
+def _set_lazily(array: Array, key: Any, value: Any) -> None:
+    is_view = type(value) is ndarray and value._host is None and array._host is None and value._cell is array._cell
+    # The second half of `a[key] += b` has nothing left to do.
+    if not (is_view and value._layout and value._layout == _narrowed(array, key)[0] and value._cell.writeable):
+        _set(array, key, value)
 
 
 def _set_directly(array: Array, key: Any, value: Any) -> None:

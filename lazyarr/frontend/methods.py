@@ -296,10 +296,16 @@ class _Scalar(Scalar):
             return self
         return (self.reshape(()) if self._host is None else hosting.take_over(np.array(self._host)))[key]
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self.dtype.type, name):
+
+def _of_numpy_scalar(name: str) -> property:
+    """A `__getattr__` would do, but Python then takes twice as long for every attribute."""
+
+    def get(self: Scalar) -> Any:
+        if not hasattr(self.dtype.type, name):
             raise AttributeError(f"'{self.dtype.type.__name__}' scalar has no attribute {name!r}")
         return getattr(read(self), name)
+
+    return property(get)
 
 
 def _install() -> None:
@@ -334,6 +340,9 @@ def _install() -> None:
         setattr(Array, name, reader(name))
     for name, function in (_SCALAR_READERS | {"__index__": operator.index, "__complex__": complex}).items():
         setattr(Scalar, name, scalar_reader(function))
+    for name in {*dir(np.float64), *dir(np.int64)}.difference(dir(Scalar)):
+        if not name.startswith("_"):
+            setattr(Scalar, name, _of_numpy_scalar(name))
     setattr(Scalar, "__iter__", None)  # noqa: B010
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from sys import getrefcount
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend import drift
+from lazyarr.frontend import passing
 from lazyarr.frontend.array import KNOWN_TYPES, Array, Scalar, direct, known_scalar, ndarray, new
 from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.dispatch import call_function
@@ -19,6 +20,7 @@ from lazyarr.frontend.fallback import fall_back, is_foreign
 from lazyarr.frontend.hosting import read, take_over
 from lazyarr.frontend.recording import broadcast_size
 from lazyarr.frontend.writing import assign
+from lazyarr.ops.elements import COMPUTED
 
 Method = Callable[..., Any]
 
@@ -91,67 +93,68 @@ def _on_scalar(run: Method, reflected: bool, otherwise: Method) -> Method:
     return method
 
 
-def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
-    def general(self: Array, other: Any) -> Any:
-        kind = type(other)
-        inputs = (other, self) if reflected else (self, other)
-        if kind is not ndarray and kind not in _NUMBERS and not isinstance(other, Array | np.generic):
-            if _defers_to(other):
-                return NotImplemented
-            # Masked arrays and matrices have operators of their own, and a scalar repeats a list or a string.
-            if is_foreign(other) or (isinstance(self, Scalar) and kind is not np.ndarray):
-                return fall_back(run, inputs, {})
+def _with_any(run: Method, ufunc: np.ufunc, reflected: bool, self: Array, other: Any) -> Any:
+    kind = type(other)
+    inputs = (other, self) if reflected else (self, other)
+    if kind not in _PLAIN and not isinstance(other, Array | np.generic):
+        if _defers_to(other):
+            return NotImplemented
+        # Masked arrays and matrices have operators of their own, and a scalar repeats a list or a string.
+        if is_foreign(other) or (isinstance(self, Scalar) and kind is not np.ndarray):
+            return fall_back(run, inputs, {})
+        if kind is not _HOST or self.dtype not in COMPUTED or other.dtype not in COMPUTED:
             return call_with(ufunc, inputs, run)
-        if ufunc is np.power and kind is int and not reflected and other == 2 and not isinstance(self, Scalar):
-            return call(np.square, (self,))
-        return call(ufunc, inputs)
+    if ufunc is _POWER and kind is int and not reflected and other == 2 and not isinstance(self, Scalar):
+        return call(np.square, (self,))
+    return call(ufunc, inputs)
+
+
+def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
+    plain = frozenset() if ufunc is _POWER else _PLAIN
 
     def method(self: Array, other: Any) -> Any:
         a = self._host
-        if a is not None:
-            size, limit = a.size, current().eager_size
-            if type(other) is ndarray or (type(other) not in _NUMBERS and isinstance(other, Array)):
-                b = other._host
-                if b is None or (size * b.size >= limit and a.shape != b.shape and broadcast_size(a, b) >= limit):
-                    size = max(size, limit)
-            elif type(other) in _NUMBERS:
-                b = other
-            else:
-                return general(self, other)
-            if size < limit:
-                value = run(b, a) if reflected else run(a, b)
-                if type(value) is not _HOST:
-                    return known_scalar(value) if isinstance(self, Scalar) or isinstance(other, Scalar) else value
-                array = new(ndarray)
-                array._host = value
-                array._owner = array._cell = None
-                return array
-            if not a.dtype.isnative and getrefcount(self) <= _TEMPORARY:
-                return _like_elided(ufunc, reflected, a, other, general(self, other))
-        if type(other) in _PLAIN and ufunc is not _POWER:
-            return call(ufunc, (other, self) if reflected else (self, other))
-        return general(self, other)
+        if a is None:
+            if type(other) in plain:
+                return call(ufunc, (other, self) if reflected else (self, other))
+            return _with_any(run, ufunc, reflected, self, other)
+        if type(other) is ndarray or (type(other) not in _NUMBERS and isinstance(other, Array)):
+            b = other._host
+            limit = current().eager_size
+            small = b is not None and (
+                a.size * b.size < limit or (a.size if a.shape == b.shape else broadcast_size(a, b)) < limit
+            )
+        else:
+            b = other
+            small = type(other) in _NUMBERS and a.size < current().eager_size
+        if small:
+            value = run(b, a) if reflected else run(a, b)
+            if type(value) is not _HOST:
+                return known_scalar(value) if isinstance(self, Scalar) or isinstance(other, Scalar) else value
+            array = new(ndarray)  # as `direct` makes it
+            array._host = value
+            array._owner = array._cell = None
+            return array
+        if not a.dtype.isnative and type(other) in _PLAIN and getrefcount(self) <= _TEMPORARY:
+            return _like_elided(ufunc, reflected, a, other, _with_any(run, ufunc, reflected, self, other))
+        return _with_any(run, ufunc, reflected, self, other)
 
     return method
-
-
-def _is_passing(ufunc: np.ufunc, host: Any, other: Any) -> bool:
-    at_hand = type(other) is ndarray and other._host is not None
-    return at_hand and ufunc in drift.EXACT and host.dtype.kind != "c" and drift.is_passing(host.shape)
 
 
 def _in_place(run: Method, ufunc: np.ufunc) -> Method:
     def method(self: ndarray, other: Any) -> Any:
         a = self._host
-        if a is not None and (a.size < current().eager_size or _is_passing(ufunc, a, other)) and not readers:
-            b = other._host if isinstance(other, Array) else other if type(other) in _NUMBERS else None
-            if b is not None:
+        if a is not None:
+            b = other if type(other) in _NUMBERS else other._host if isinstance(other, Array) else None
+            at_hand = b is not None and not readers
+            if at_hand and (a.size < current().eager_size or passing.goes_to_numpy(ufunc, (self, other))):
                 run(a, b)
                 return self
-        elif type(self) is ndarray and a is None and type(other) in _PLAIN and self.size >= current().eager_size:
-            value = call(ufunc, (self, other)) if self.ndim and self.size else None
-            if value is not None and value.shape == self._shape and value.dtype == self.dtype:
-                assign(self, value, spent=True)
+        elif type(self) is ndarray and type(other) in _PLAIN and (shape := self._shape):
+            value = call(ufunc, (self, other)) if math.prod(shape) >= (current().eager_size or 1) else None
+            if value is not None and value.shape == shape and value.dtype == self._cell.node.dtype:
+                assign(self, value, True)
                 return self
         return call_with(ufunc, (self, other), out=(self,))
 

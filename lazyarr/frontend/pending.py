@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from weakref import ref
 
 from lazyarr.engine import cuts
@@ -103,6 +103,26 @@ def note(cell: Cell, fresh: bool = False) -> None:
         watch.check(fresh)
 
 
+def count(operations: int) -> None:
+    """Call for operations that no array has been made for."""
+    _local.watch.operations += operations
+
+
+class _Blind(_Watch):
+    def check(self, fresh: bool) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """For recording what will never be computed."""
+    watch, _local.watch = _local.watch, _Blind()
+    try:
+        yield
+    finally:
+        _local.watch = watch
+
+
 def compute(placed: Sequence[tuple[Node, str]], export: bool = False) -> dict[Node, Buffer]:
     """Evaluate nodes for the user, each on its device.
 
@@ -113,7 +133,8 @@ def compute(placed: Sequence[tuple[Node, str]], export: bool = False) -> dict[No
     if len(watch.cells) > 4 * MAX_OPERATIONS:  # A chain that none of these evaluations reaches may be growing.
         watch.cut(2 * MAX_OPERATIONS)
     if len(placed) == 1:
-        return evaluate(placed[0][:1], placed[0][1], export)
+        ((node, device),) = placed
+        return evaluate((node,), device, export)
     handed = {}
     for device, nodes in _by_device(placed).items():
         handed.update(evaluate(nodes, device, export))

@@ -33,7 +33,7 @@ from lazyarr.ops.elements import COMPUTED, DType
 WEAK = frozenset({int, float, complex})
 BOOL, INT64, FLOAT64 = np.dtype(np.bool_), np.dtype(np.int64), np.dtype(np.float64)
 
-_COMPLEX = (complex, np.complex64)
+_COMPLEX, _broadcast = frozenset({complex, np.complex64, np.complex128}), np.broadcast
 _MAX_SCALARS = 4096
 _scalars: dict[tuple[Any, ...], Node] = {}
 _quiet_state: object = None
@@ -53,7 +53,7 @@ def errors_raise() -> bool:
 
 def constant(number: Any, dtype: DType) -> Node:
     """Equal numbers give the same node, so that equal expressions are found."""
-    key = (number if number and not isinstance(number, _COMPLEX) else repr(number), type(number), dtype)
+    key = (number if number and type(number) not in _COMPLEX else repr(number), type(number), dtype)
     node = _scalars.get(key)
     if node is None:
         if len(_scalars) > _MAX_SCALARS:
@@ -98,7 +98,7 @@ def common_shape(shapes: Sequence[Shape]) -> Shape | None:
 def broadcast_size(*values: Any) -> int:
     """That of NumPy's arrays and numbers broadcast together. 0 if they do not fit, which is for NumPy to report."""
     try:
-        return np.broadcast(*values).size
+        return _broadcast(*values).size
     except ValueError:
         return 0
 

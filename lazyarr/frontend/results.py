@@ -12,13 +12,14 @@ from lazyarr.engine.evaluation import keep_on
 from lazyarr.engine.explanation import Explanation
 from lazyarr.engine.settings import check_device, fixed_to
 from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, Scalar, is_pending, laid_out, located, result
+from lazyarr.frontend.array import LAZY_TYPES, Array, Scalar, is_pending, laid_out, located, ndarray, result
 from lazyarr.frontend.borrowing import snapshot
 from lazyarr.frontend.cells import Cell
 from lazyarr.frontend.placement import device_of, placed
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import Node, stored
 from lazyarr.graph.tape import tapes
+from lazyarr.runtime.memory import POOLED_BYTES
 
 MAX_NESTING = 100
 
@@ -48,8 +49,16 @@ def get(tree: Any) -> Any:
     """Compute the arrays in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
     if isinstance(tree, Array):
         return hosting.export([tree])[0]
-    if type(tree) in (tuple, list) and all(isinstance(x, Array) for x in tree):
-        return type(tree)(hosting.export(tree))
+    if type(tree) is tuple or type(tree) is list:
+        copies = []
+        for x in tree:
+            if type(x) is not ndarray or (host := x._host) is None or host.nbytes >= POOLED_BYTES:
+                break
+            copies.append(host.copy("K"))
+        else:
+            return type(tree)(copies)
+        if LAZY_TYPES.issuperset(map(type, tree)):
+            return type(tree)(hosting.export(tree))
     values = iter(hosting.export(arrays_in(tree)))
     return map_arrays(tree, lambda _: next(values))
 

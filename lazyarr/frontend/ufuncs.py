@@ -56,23 +56,27 @@ class ufunc(metaclass=_UfuncType):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         original = self._original
-        if not options and len(args) == self._plain_arity:
-            x = args[0]
-            if len(args) == 1:
-                if type(x) in _NUMBERS:
-                    return original(x)
-                if type(x) is ndarray and (host := x._host) is not None and host.size < current().eager_size:
-                    value = original(host)
-                    return direct(value) if type(value) is _HOST else value
-            if type(x) is ndarray and x._host is None:
+        if options or len(args) != self._plain_arity:
+            return self._call_with(original, args, options)
+        x = args[0]
+        if type(x) is ndarray:
+            if (host := x._host) is None:
                 return call(original, args)
-            return call_directly(original, args)
+            if len(args) == 1 and host.size < current().eager_size:
+                value = original(host)
+                return direct(value) if type(value) is _HOST else value
+        elif len(args) == 1 and type(x) in _NUMBERS:
+            return original(x)
+        return call_directly(original, args)
+
+    @staticmethod
+    def _call_with(original: np.ufunc, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if original.signature:
             function = FUNCTIONS.get(original)
             return function(*args, **options) if function else fall_back(original, args, options)
         inputs, outs = args[: original.nin], args[original.nin :]
         out = options.pop("out", None)
-        if len(inputs) < original.nin or len(outs) > original.nout or (outs and out is not None):
+        if out is ... or len(inputs) < original.nin or len(outs) > original.nout or (outs and out is not None):
             return fall_back(original, args, options | ({} if out is None else {"out": out}))
         if outs or out is not None:
             options["out"] = (

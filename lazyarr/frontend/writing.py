@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from lazyarr.engine.evaluation import lock
 from lazyarr.engine.settings import current
-from lazyarr.frontend import drift, hosting
-from lazyarr.frontend.array import Array, direct, is_borrowed, is_pending, layout_of, located, through, walk_over
-from lazyarr.frontend.cells import Pinned, close
+from lazyarr.frontend import hosting, passing
+from lazyarr.frontend.array import (
+    Array,
+    direct,
+    is_borrowed,
+    is_open_row,
+    is_pending,
+    is_row,
+    layout_of,
+    located,
+    ndarray,
+    through,
+    walk_over,
+)
+from lazyarr.frontend.cells import Cell, Pinned, close
 from lazyarr.frontend.delivery import compute_into
 from lazyarr.frontend.order import memory_order
 from lazyarr.frontend.pending import note
@@ -78,16 +91,33 @@ def _fitted(layout: Layout, shape: Shape) -> Layout:
     return Layout(own[extra:], strides[extra:], offset).broadcast_to(shape)
 
 
+def _is_plain_write(target: Array, value: Array) -> bool:
+    """The usual case, of a pending value for much of a lazy array, which needs no more thought."""
+    if not (target._host is value._host is None and type(target._cell) is type(value._cell) is Cell):
+        return False
+    cell, node = target._cell, value._cell.node
+    size = math.prod(target._shape)
+    if value._cell is cell or node.buffer is not None or node.dtype != cell.node.dtype or size < current().eager_size:
+        return False
+    if is_row(size, cell.node.size) or (target._layout and _overlaps_itself(target._layout)):
+        return False
+    cell.streak = 0
+    return True
+
+
 @placed
 def assign(target: Array, value: Any, spent: bool = False) -> None:
     """`target[...] = value`. Nobody will use a `spent` value again."""
+    if type(value) is type(target) is ndarray and _is_plain_write(target, value):
+        record_assignment(target, value)
+        return
     check_writeable(target)
     lazy_value = isinstance(value, Array) and value._host is None
     if lazy_value and target._host is None and value._cell is target._cell and layout_of(value) == layout_of(target):
         return  # The second half of `a[i] += b`.
-    small = target.size < current().eager_size or (
-        not (lazy_value and is_pending(value)) and drift.is_passing(target.shape)
-    )
+    size = target.size
+    small = size < current().eager_size or is_open_row(target)
+    small = small or (not (lazy_value and is_pending(value)) and passing.is_passing(target.shape))
     if not small:
         close(target)
     if writes_at_once(target):
@@ -99,8 +129,8 @@ def assign(target: Array, value: Any, spent: bool = False) -> None:
         if target._host is not None or (not streak and hosting.owns_storage(target)):
             _assign_now(target, value)
             return
-    else:
-        target._cell.home().streak = 0
+    elif not is_row(size, (home := target._cell.home()).node.size):
+        home.streak = 0
     record_assignment(target, assignable(value, target.dtype))
 
 

@@ -21,7 +21,9 @@ _NOTHING = scalar(np.False_)
 
 def _is_for_kernels(host: NDArray[Any]) -> bool:
     large = host.size > 1 and host.size >= current().eager_size
-    return large and host.dtype in COMPUTED and (host.flags.c_contiguous or borrowing.layout_of(host) is not None)
+    return (
+        large and host.dtype in COMPUTED and (host.flags.c_contiguous or borrowing.layout_in_elements(host) is not None)
+    )
 
 
 def lazy_copy(host: NDArray[Any]) -> Array:

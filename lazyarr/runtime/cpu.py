@@ -118,7 +118,8 @@ class Executable:
         Ctrl-C stops the work. With `grace`, it gets a moment to finish, and `grace` is always told whether it did.
         """
         program, control, drive = self.program, self._control(), self._driver
-        thread_count = min(thread_count, self._most_threads)
+        most = self._most_threads
+        thread_count = min(thread_count or threads.available_cores(), most) if most > 1 else 1
         nbytes = program.workspace_bytes + thread_count * program.scratch_bytes
         workspace = allocate(nbytes) if nbytes else None
         start = workspace.word if workspace else _NO_WORKSPACE

@@ -44,7 +44,8 @@ class Executable(Protocol):
     def run(self, words: bytes, thread_count: int, grace: Callable[[bool], None] | None) -> tuple[int, int] | None:
         """Run, or start to, on the `word` of each slot. Returns the slot and the offending value of a fault.
 
-        Once anything may have been written, `grace` is told whether the job will be finished.
+        A `thread_count` of 0 allows every core. Once anything may have been written,
+        `grace` is told whether the job will be finished.
         """
 
 

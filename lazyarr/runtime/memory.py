@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import struct
+import weakref
 from sys import getrefcount
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ ALIGNMENT = 64
 
 pack_word = struct.Struct("QQ").pack  # an address, and the size in bytes that checked mode tests against
 _first_byte = ctypes.c_char.from_buffer
+# Looking a name up in NumPy, a module that has a `__getattr__`, takes 40 ns.
+_HOST, _BYTE, _empty, _frombuffer = np.ndarray, np.dtype(np.uint8), np.empty, np.frombuffer
 
 
 class Buffer:
@@ -29,7 +31,7 @@ class Buffer:
 
     def __init__(self, memory: NDArray[Any], address: int, borrowed: bool = False) -> None:
         self.memory = memory
-        self.owner = memory.base if type(memory.base) is np.ndarray else memory
+        self.owner = base if type(base := memory.base) is _HOST else memory
         self.word = pack_word(address, memory.nbytes)
         self.borrowed = borrowed  # Someone else may write to it.
 
@@ -38,7 +40,7 @@ class Buffer:
         return self.borrowed or getrefcount(self) > _ONE_HOLDER or getrefcount(self.owner) > _NO_VIEWS
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.ndarray(shape, dtype, self.memory)
+        return _HOST(shape, dtype, self.memory)
 
 
 class _Probe(Buffer):
@@ -52,42 +54,38 @@ _ONE_HOLDER, _NO_VIEWS = _holder[0].counts()
 
 
 class _Block(NamedTuple):
-    memory: NDArray[np.uint8]
-    address: int  # aligned
-
-
-class _Lease:
-    """Lends a block to NumPy. When the last array on it dies, even in the user's hands, the pool gets it back."""
-
-    def __init__(self, pool: Pool, block: _Block, nbytes: int) -> None:
-        self.pool, self.block = pool, block
-        self.__array_interface__ = {"shape": (nbytes,), "typestr": "|u1", "data": (block.address, False), "version": 3}
-
-    def __del__(self) -> None:
-        self.pool.give_back(self.block)
+    memory: memoryview  # NumPy does not look behind this for the base of a view.
+    address: int
 
 
 class Pool:
-    """Blocks come back from finalisers, at any time and on any thread, so it takes no lock: `dict.pop` decides."""
+    """Lends blocks to NumPy. When the last array on one dies, even in the user's hands, the block comes back.
+
+    That happens at any time and on any thread, so the pool takes no lock: `dict.pop` decides.
+    """
 
     def __init__(self) -> None:
         self.idle: dict[int, tuple[_Block, int]] = {}  # with the time of its return, oldest first
+        self.lent: dict[int, tuple[_Block, object]] = {}  # with the weak reference to its array, by the id of that
         self.cap = POOL_CAP
+        self.largest = 0
         self.clock = 0  # allocations so far
         self.allocated = 0  # bytes so far
-        self.keys = itertools.count()
 
     def lend(self, nbytes: int) -> Buffer:
         step = 1 << nbytes.bit_length() - 4
-        size = -(-nbytes // step) * step + ALIGNMENT
+        size = -(-nbytes // step) * step
         self.clock += 1
         self.allocated += nbytes
         block = self._take(size) or self._make(size, nbytes)
-        return Buffer(np.asarray(_Lease(self, block, nbytes)), block.address)
+        memory = _frombuffer(block.memory, _BYTE, nbytes)
+        watcher = weakref.ref(memory, self._give_back)
+        self.lent[id(watcher)] = block, watcher
+        return Buffer(memory, block.address)
 
     def _take(self, size: int) -> _Block | None:
         for key, (block, returned) in reversed(self.idle.copy().items()):
-            if block.memory.size == size and self.idle.pop(key, None) is not None:
+            if len(block.memory) == size and self.idle.pop(key, None) is not None:
                 return block
             if self.clock - returned > MAX_AGE:
                 self.idle.pop(key, None)
@@ -95,22 +93,26 @@ class Pool:
 
     def _make(self, size: int, nbytes: int) -> _Block:
         try:
-            memory = np.empty(size, np.uint8)
+            memory = np.empty(size + ALIGNMENT, _BYTE)
         except (MemoryError, ValueError):
             self.idle.clear()
             try:
-                memory = np.empty(size, np.uint8)
+                memory = np.empty(size + ALIGNMENT, _BYTE)
             except (MemoryError, ValueError):
                 raise MemoryError(f"unable to allocate {nbytes:,} bytes for an array") from None
-        return _Block(memory, -(-address_of(memory) // ALIGNMENT) * ALIGNMENT)
+        self.largest = max(self.largest, size)
+        aligned = memory[-address_of(memory) % ALIGNMENT :][:size]
+        return _Block(aligned.data, address_of(aligned))
 
-    def give_back(self, block: _Block) -> None:
-        self.idle[next(self.keys)] = (block, self.clock)
-        total = 0
-        for key, (idle, _) in reversed(self.idle.copy().items()):
-            total += idle.memory.size
-            if total > self.cap:
-                self.idle.pop(key, None)
+    def _give_back(self, watcher: object) -> None:
+        block, _ = self.lent.pop(id(watcher))
+        self.idle[block.address] = block, self.clock
+        if len(self.idle) * self.largest > self.cap:
+            total = 0
+            for key, (idle, _) in reversed(self.idle.copy().items()):
+                total += len(idle.memory)
+                if total > self.cap:
+                    self.idle.pop(key, None)
 
 
 pool = Pool()
@@ -124,11 +126,11 @@ def address_of(array: NDArray[Any]) -> int:
 def allocate(nbytes: int) -> Buffer:
     if nbytes >= POOLED_BYTES:
         return pool.lend(nbytes)
-    memory = np.empty(nbytes or 1, np.uint8)
+    memory = _empty(nbytes or 1, _BYTE)
     return Buffer(memory, ctypes.addressof(_first_byte(memory)))  # type: ignore[arg-type, unused-ignore]
 
 
 def adopt(flat: NDArray[Any]) -> Buffer:
-    """Take over a contiguous array that nobody else will use."""
+    """Take over a contiguous, writable array that nobody else will use."""
     pool.allocated += flat.nbytes
-    return Buffer(flat, address_of(flat))
+    return Buffer(flat, ctypes.addressof(_first_byte(flat)))  # type: ignore[arg-type, unused-ignore]

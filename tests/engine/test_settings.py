@@ -47,7 +47,12 @@ def test_a_bad_setting_is_refused(options, error, why):
 
 
 def in_process(**variables):
-    script = "import lazyarr as la; la.ones(1); from lazyarr.engine.settings import current as c; print(*c()[1:5])"
+    script = """if True:
+        import lazyarr as la
+        from lazyarr.engine.settings import current
+        la.ones(1)
+        print(current().threads, current().cpu_eager_size, current().eager_size, current().mode)
+    """
     return subprocess.run([sys.executable, "-c", script], env=os.environ | variables, capture_output=True, text=True)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from lazyarr.frontend.array import Array, lazy, located
-from lazyarr.frontend.elementwise import resolve
+from lazyarr.frontend.loops import resolve
 from lazyarr.frontend.recording import apply, cast, constant, spread
 from lazyarr.graph.layout import Shape
 from lazyarr.graph.node import Node, view

@@ -14,8 +14,8 @@ import numpy as np
 from lazyarr.runtime.device import KINDS, Unavailable, canonical, find, named
 from lazyarr.runtime.threads import available_cores
 
-# Recording and launching a short pipeline takes about 50 us, which is what NumPy needs for it at this size.
-DEFAULT_EAGER_SIZE = 16384
+# Recording and launching a short pipeline takes about as long as NumPy needs for it at this size.
+DEFAULT_EAGER_SIZE = 8192
 MAX_THREADS = 1024
 
 

@@ -76,10 +76,13 @@ def routine(
                 return known_scalar(value) if reduces and not foreign else value
             return for_user(value)
 
+        # NumPy's search for `__array_function__` takes a third of a short `dot`, and `at_once` admits no such type.
+        direct_version = getattr(original, "_implementation", original)
+
         def function(*args: Any, **kwargs: Any) -> Any:
             limit = current().eager_size
             if not grows or (grows is not True and args and not grows(limit, *args, **kwargs)):
-                value = at_once(original, args, kwargs, limit)
+                value = at_once(direct_version, args, kwargs, limit)
                 if value is not SLOW:
                     return known_scalar(value) if reduces else value
             return choose(*args, **kwargs)

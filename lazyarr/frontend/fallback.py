@@ -101,7 +101,15 @@ def unwrapped(values: Iterable[Any], limit: int, depth: int = 0) -> list[Any] | 
 
 def at_once(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], limit: int) -> Any:
     """The short way for arguments that `unwrapped` accepts, which need no computing and no protecting. Else `SLOW`."""
-    hosts = unwrapped(args, limit)
+    hosts: Any = []
+    for x in args:  # The most usual kinds, without a call.
+        if type(x) is ndarray and (host := x._host) is not None and host.size < limit:
+            hosts.append(host)
+        elif type(x) in _ATOMS:
+            hosts.append(x)
+        else:
+            hosts = unwrapped(args, limit)
+            break
     if hosts is None or borrowing.readers or not limit:
         return SLOW
     if not kwargs:
@@ -112,7 +120,7 @@ def at_once(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
         value = function(*hosts, **dict(zip(kwargs, named)))
     if type(value) is _HOST:
         if value.base is None and sys.getrefcount(value) <= _UNSHARED:
-            return hosting.take_over(value)
+            return direct(value) if value.size < current().eager_size else hosting.take_over(value)
     elif type(value) in _ATOMS:
         return value
     call = _Call(function, args, kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -26,6 +27,7 @@ Method = Callable[..., Any]
 
 _NUMBERS = frozenset({int, float, complex, bool, np.float64, np.float32, np.int64, np.complex128, np.bool_})
 _PLAIN, _POWER, _HOST = _NUMBERS | {ndarray}, np.power, np.ndarray
+_DOUBLE = np.dtype(float)
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
@@ -74,6 +76,10 @@ def _like_elided(ufunc: np.ufunc, reflected: bool, host: Any, other: Any, result
     return result.astype(host.dtype) if elided and host.flags.owndata and host.nbytes >= _ELIDED_BYTES else result
 
 
+# NumPy takes as long to convert a Python number as to multiply 400 elements by it. Zeros are equal, but not the same.
+_as_double = functools.lru_cache(256)(functools.partial(np.array, dtype=_DOUBLE))
+
+
 def _on_scalar(run: Method, reflected: bool, otherwise: Method) -> Method:
     """Arithmetic on the results of small reductions is the inner loop of many a solver."""
 
@@ -111,6 +117,7 @@ def _with_any(run: Method, ufunc: np.ufunc, reflected: bool, self: Array, other:
 
 def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
     plain = frozenset() if ufunc is _POWER else _PLAIN
+    converts = None if ufunc is _POWER else _DOUBLE
 
     def method(self: Array, other: Any) -> Any:
         a = self._host
@@ -118,15 +125,20 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
             if type(other) in plain:
                 return call(ufunc, (other, self) if reflected else (self, other))
             return _with_any(run, ufunc, reflected, self, other)
-        if type(other) is ndarray or (type(other) not in _NUMBERS and isinstance(other, Array)):
+        kind = type(other)
+        if kind is ndarray or (kind not in _NUMBERS and isinstance(other, Array)):
             b = other._host
-            limit = current().eager_size
-            small = b is not None and (
-                a.size * b.size < limit or (a.size if a.shape == b.shape else broadcast_size(a, b)) < limit
-            )
+            if b is None:
+                small = False
+            elif a.ndim == 1 == b.ndim:
+                small = len(b) <= len(a) < current().eager_size or broadcast_size(a, b) < current().eager_size
+            else:
+                small = (a.size if a.shape == b.shape or not b.ndim else broadcast_size(a, b)) < current().eager_size
         else:
             b = other
-            small = type(other) in _NUMBERS and a.size < current().eager_size
+            small = kind in _NUMBERS and a.size < current().eager_size
+            if (kind is float or kind is int) and other and a.dtype is converts:
+                b = _as_double(other)
         if small:
             value = run(b, a) if reflected else run(a, b)
             if type(value) is not _HOST:

@@ -41,6 +41,47 @@ def call_directly(original: np.ufunc, inputs: Sequence[Any]) -> Any:
     return direct(value) if type(value) is _HOST else known_scalar(value) if scalars else value
 
 
+def _call_with(original: np.ufunc, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if original.signature:
+        function = FUNCTIONS.get(original)
+        return function(*args, **options) if function else fall_back(original, args, options)
+    inputs, outs = args[: original.nin], args[original.nin :]
+    out = options.pop("out", None)
+    if out is ... or len(inputs) < original.nin or len(outs) > original.nout or (outs and out is not None):
+        return fall_back(original, args, options | ({} if out is None else {"out": out}))
+    if outs or out is not None:
+        options["out"] = (
+            (*outs, *[None] * (original.nout - len(outs))) if outs else out if type(out) is tuple else (out,)
+        )
+        if len(options["out"]) != original.nout:
+            return fall_back(original, inputs, options)
+    return call_with(original, inputs, **options)
+
+
+def _caller(original: np.ufunc) -> Function:
+    arity = original.nin if original.nout == 1 and original.nin < 3 and not original.signature else -1
+
+    def caller(*args: Any, **options: Any) -> Any:
+        if options or len(args) != arity:
+            return _call_with(original, args, options)
+        x = args[0]
+        if type(x) is not ndarray:
+            return original(x) if arity == 1 and type(x) in _NUMBERS else call_directly(original, args)
+        if (host := x._host) is None or host.size >= current().eager_size:
+            return call(original, args)
+        if arity == 1:
+            value = original(host)
+        elif type(y := args[1]) in _NUMBERS or (
+            type(y) is ndarray and (y := y._host) is not None and y.shape == host.shape
+        ):
+            value = original(host, y)
+        else:
+            return call_directly(original, args)
+        return direct(value) if type(value) is _HOST else value
+
+    return caller
+
+
 class _UfuncType(type):
     def __instancecheck__(cls, value: object) -> bool:
         return type(value) in (cls, np.ufunc)
@@ -48,43 +89,13 @@ class _UfuncType(type):
 
 class ufunc(metaclass=_UfuncType):
     __module__ = "lazyarr"
+    # A closure is called sooner than a method that has to look at its object.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
 
     def __init__(self, original: np.ufunc) -> None:
         self._original = original
-        self._plain_arity = original.nin if original.nout == 1 and not original.signature else -1
+        self.__call__ = _caller(original)
         self.__name__, self.__doc__ = original.__name__, original.__doc__
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        original = self._original
-        if options or len(args) != self._plain_arity:
-            return self._call_with(original, args, options)
-        x = args[0]
-        if type(x) is ndarray:
-            if (host := x._host) is None:
-                return call(original, args)
-            if len(args) == 1 and host.size < current().eager_size:
-                value = original(host)
-                return direct(value) if type(value) is _HOST else value
-        elif len(args) == 1 and type(x) in _NUMBERS:
-            return original(x)
-        return call_directly(original, args)
-
-    @staticmethod
-    def _call_with(original: np.ufunc, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if original.signature:
-            function = FUNCTIONS.get(original)
-            return function(*args, **options) if function else fall_back(original, args, options)
-        inputs, outs = args[: original.nin], args[original.nin :]
-        out = options.pop("out", None)
-        if out is ... or len(inputs) < original.nin or len(outs) > original.nout or (outs and out is not None):
-            return fall_back(original, args, options | ({} if out is None else {"out": out}))
-        if outs or out is not None:
-            options["out"] = (
-                (*outs, *[None] * (original.nout - len(outs))) if outs else out if type(out) is tuple else (out,)
-            )
-            if len(options["out"]) != original.nout:
-                return fall_back(original, inputs, options)
-        return call_with(original, inputs, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -11,6 +11,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from pathlib import Path
 
+import numpy as np
+
 from lazyarr.codegen.target import Target
 from lazyarr.runtime import jit
 
@@ -30,8 +32,8 @@ def directory() -> Path:
 
 @functools.cache
 def _compiler() -> bytes:
-    """Identifies all code of ours that turns a key into machine code."""
-    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    """Identifies all code that turns a key into machine code. Where NumPy's releases differ, ours follows."""
+    package, digest = Path(__file__).parents[1], hashlib.sha256(np.__version__.encode())
     for part in ("ir", "ops", "codegen", "runtime", "extending"):
         for path in sorted((package / part).rglob("*.py")):
             digest.update(path.read_bytes())

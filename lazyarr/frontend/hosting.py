@@ -170,20 +170,10 @@ def owns_storage(array: Array) -> bool:
     )
 
 
-def _copy_storage(cell: Cell) -> None:
+def copy_storage(cell: Cell) -> None:
     old = cell.node
     copy, _ = borrowing.snapshot(old.buffer.array((old.size,), old.dtype))
     cell.node = stored(copy.buffer, old.shape, old.dtype)
-
-
-def unshare(array: Array) -> None:
-    """Give a lazy array storage of its own, if any other array has its node or depends on it."""
-    if array._host is None and not tapes:
-        with lock:
-            evaluate_all([array], whole=False)
-            cell = array._cell.home()
-            if type(cell) is Cell and type(cell.node.buffer) is Buffer and getrefcount(cell.node) > _ONLY_CELL:
-                _copy_storage(cell)
 
 
 def try_open(array: Array) -> bool:
@@ -203,7 +193,7 @@ def try_open(array: Array) -> bool:
             if not owns_storage(array):
                 if cell.node.buffer.borrowed or cell.streak < MAX_STREAK + cell.node.size // COPIED_PER_OPERATION:
                     return False
-                _copy_storage(cell)
+                copy_storage(cell)
             Open.take(cell)
         if type(cell) is Open and array._host is None:
             array._host = _strided(cell.link.buffer, cell.link.dtype, layout_of(array))
@@ -230,7 +220,7 @@ def writable(arrays: Sequence[Array]) -> list[NDArray[Any]]:
         evaluate_all(arrays)
         for array in arrays:
             if array._host is None and type(cell := array._cell.home()) is not Pinned and not owns_storage(array):
-                _copy_storage(cell)
+                copy_storage(cell)
         hosts = [_in_storage(x) if x._host is None else x._host for x in arrays]
     for array, host in zip(arrays, hosts):
         borrowing.protect(host)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,22 +14,33 @@ from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.dispatch import FUNCTIONS, named_after
 from lazyarr.frontend.fallback import through_numpy
+from lazyarr.frontend.snapshots import snapshot
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_libraries: dict[str, bool] = {}  # by file
+
+
+def is_library(caller: FrameType) -> bool:
+    """Whether it is installed code that knows nothing of lazyarr, and may pass an array to C.
+
+    Our own frames count too: NumPy's compiled functions call each other, and have no frames between them and ours.
+    """
+    file = caller.f_code.co_filename
+    if file not in _libraries:
+        aware = any(type(x) is ModuleType and x.__name__.startswith("lazyarr") for x in caller.f_globals.values())
+        _libraries[file] = file.startswith(_PACKAGE) or (f"-packages{os.sep}" in file and not aware)
+    return _libraries[file]
 
 
 def snapshot_for(caller: FrameType | None, array: Array) -> NDArray[Any]:
-    """What `numpy.asarray` gives: for all but pandas, which copies NumPy's arrays and then writes, it is read-only.
-
-    With `overwrite_a=True` SciPy's LAPACK wrappers write to it all the same. That must not reach the copies
-    and the pending results that share its storage.
-    """
+    """What `numpy.asarray` gives: for all but pandas, which copies NumPy's arrays and then writes, it is read-only."""
     while caller and caller.f_globals.get("__name__", "").startswith("numpy."):
         caller = caller.f_back
-    module = caller.f_globals.get("__name__", "") if caller else ""
-    if module.startswith("pandas."):
+    if caller and caller.f_globals.get("__name__", "").startswith("pandas."):
         return np.asarray(array.get())
-    if module.startswith("scipy.") and type(array) is ndarray:
-        hosting.unshare(array)
-    return hosting.frozen(array)
+    if caller and caller.f_code.co_filename.startswith(_PACKAGE):
+        return hosting.frozen(array)
+    return snapshot(array, for_library=caller is None or is_library(caller))
 
 
 def _may_share_memory(*args: Any, **kwargs: Any) -> Any:

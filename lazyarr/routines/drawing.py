@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
-from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,13 +13,12 @@ from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, Scalar
 from lazyarr.frontend.dispatch import named_after
 from lazyarr.frontend.fallback import fall_back
+from lazyarr.frontend.neighbours import is_library
 
 Class = TypeVar("Class", bound=type)
 
 _NOT_DRAWS = ("get_bit_generator", "get_state", "set_bit_generator", "set_state", "spawn")
 _NUMBERS, _HOST = frozenset({int, float, np.float64, np.int64}), np.ndarray
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_wants_numpy: dict[str, bool] = {}  # by file
 
 
 class StandsForBase(type):
@@ -35,18 +32,6 @@ def plain(seed: Any) -> Any:
     return seed.get() if isinstance(seed, Array) else seed
 
 
-def _is_library(caller: FrameType) -> bool:
-    """Whether it is installed code that knows nothing of lazyarr, and may pass what it draws to C.
-
-    NumPy's own methods count too: they call each other, and have no frames between themselves and ours.
-    """
-    file = caller.f_code.co_filename
-    if file not in _wants_numpy:
-        aware = any(type(x) is ModuleType and x.__name__.startswith("lazyarr") for x in caller.f_globals.values())
-        _wants_numpy[file] = file.startswith(_PACKAGE) or (f"-packages{os.sep}" in file and not aware)
-    return _wants_numpy[file]
-
-
 def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
     skipped = 0 if bound else 1
 
@@ -57,8 +42,8 @@ def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
         else:
             if not profiling.active():
                 value = original(*args, **kwargs)
-                return value if type(value) is not _HOST or _is_library(sys._getframe(1)) else hosting.take_over(value)
-        if _is_library(sys._getframe(1)) and not any(isinstance(x, Array) for x in (*args, *kwargs.values())):
+                return value if type(value) is not _HOST or is_library(sys._getframe(1)) else hosting.take_over(value)
+        if is_library(sys._getframe(1)) and not any(isinstance(x, Array) for x in (*args, *kwargs.values())):
             return original(*args, **kwargs)
         # NumPy tells a count from a population, and a size from a shape, by type.
         given = [hosting.read(x) if isinstance(x, Scalar) else x for x in args]

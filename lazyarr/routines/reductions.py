@@ -19,7 +19,7 @@ from lazyarr.ops.elements import COMPUTED, DType
 
 NO_VALUE: Any = np._NoValue
 _WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
-_COUNTS_IN_PYTHON = type(np.count_nonzero(0)) is int  # before NumPy 2.3
+_COUNTS_IN_PYTHON = isinstance(np.count_nonzero(0), int)  # before NumPy 2.3
 
 Build = Callable[[Nest, Node, Node | None], Node]
 

@@ -1,5 +1,7 @@
 """Our arrays in SciPy's hands."""
 
+import os
+
 import numpy as np
 import pytest
 from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, special, stats
@@ -62,13 +64,51 @@ def test_a_write_into_our_array_works_or_fails_loudly():
     np.testing.assert_allclose(x, np.cbrt(np.arange(12.0) * 2))
 
 
-def test_a_routine_that_may_overwrite_its_input_changes_nothing_pending():
-    matrix = la.asfortranarray(la.eye(4) * 2 + 1)
-    pending = matrix * 1.0
-    linalg.lu_factor(matrix.copy("F"), overwrite_a=True)
-    np.testing.assert_array_equal(matrix, np.eye(4) * 2 + 1)
-    linalg.lu_factor(matrix, overwrite_a=True)
-    np.testing.assert_array_equal(pending, np.eye(4) * 2 + 1)
+# A module that is installed, and keeps what it is given.
+LIBRARY = {"numpy": np}
+exec(compile("def keep(x): return numpy.asarray(x)", os.path.join("site-packages", "library.py"), "exec"), LIBRARY)
+
+
+def overwrite(host):
+    linalg.blas.daxpy(np.ones(host.size), host.reshape(-1, order="A"))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda m: linalg.lu_factor(m, overwrite_a=True),
+        lambda m: linalg.lapack.dgetrf(m, overwrite_a=True),
+        lambda m: overwrite(np.asarray(m)),
+        lambda m: overwrite(np.asarray(m[:, 0])),
+        lambda m: overwrite(LIBRARY["keep"](m.T)),
+    ],
+)
+@pytest.mark.parametrize("relative", ["pending", "copy", "equal"])
+def test_a_write_through_the_read_only_flag_reaches_no_other_array(write, relative):
+    host = np.random.default_rng(0).random((150, 150)).T
+    source = la.asarray(host)
+    matrix, other = source * 2, source * 2
+    la.eval(matrix, other) if relative == "equal" else matrix.eval()
+    other = {"pending": lambda: matrix + 0, "copy": lambda: matrix.copy("F"), "equal": lambda: other}[relative]()
+    write(matrix)
+    np.testing.assert_array_equal(other, host * 2)
+
+
+def test_what_a_library_has_kept_shares_nothing_with_later_arrays():
+    x = (la.arange(20_000.0) * 2).eval()
+    kept, row = LIBRARY["keep"](x), LIBRARY["keep"](x[:100])
+    later = x + 0
+    overwrite(kept)
+    overwrite(row)
+    np.testing.assert_array_equal(later, np.arange(20_000.0) * 2)
+
+
+def test_a_library_that_only_reads_causes_no_copy():
+    x = (la.arange(20_000.0) * 2).eval()
+    address = np.asarray(x).ctypes.data
+    assert np.shares_memory(LIBRARY["keep"](x), LIBRARY["keep"](x))
+    assert linalg.norm(x) == pytest.approx(float(la.linalg.norm(x)))
+    assert np.asarray(x).ctypes.data == address
 
 
 def test_our_generator_gives_a_library_numpys_arrays():

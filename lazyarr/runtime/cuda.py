@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
+import os
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,23 +42,48 @@ def find() -> list[Found]:
         raise Unavailable(f"no CUDA device was found: it needs an NVIDIA GPU and its driver ({error})") from None
     if not devices:
         raise Unavailable("no CUDA device was found: it needs an NVIDIA GPU and its driver")
-    nvrtc.version()
+    nvrtc.version()  # which fails if its library is missing
     return [Found(f"{x.name()}, {x.total_memory() / 2**30:.1f} GiB", functools.partial(Cuda, x)) for x in devices]
 
 
-class _Kernel(NamedTuple):
-    function: Any
-    module: Any
-    tables: list[tuple[int, int]]  # for each buffer in constant memory: its number, and its address there
+def _check_compiler(name: str, architecture: int) -> None:
+    """A driver loads code from its own major version of CUDA or an earlier one, and each version drops old GPUs."""
+    driver, (compiler, _) = cuda.get_driver_version() // 1000, nvrtc.version()
+    advice = "for CUDA 12, replace nvidia-cuda-nvrtc with nvidia-cuda-nvrtc-cu12 and install cuda-bindings 12"
+    if driver < compiler:
+        raise Unavailable(f"NVIDIA's driver is for CUDA {driver}, and NVRTC for {compiler}: update it or, {advice}")
+    if architecture not in (known := nvrtc.architectures()):
+        remedy = "update NVRTC" if architecture > min(known) else advice
+        raise Unavailable(f"NVRTC {compiler} cannot compile for {name}, which is sm_{architecture}: {remedy}")
+
+
+class _Kernel:
+    """It may die on any thread, and with launches still queued, so its device unloads the module later."""
+
+    def __init__(self, module: Any, signature: Signature, retired: list[Any]) -> None:
+        self.module, self.retired = module, retired
+        words = len(signature.buffers) + (1 if signature.words_in_memory else signature.words)
+        self.function = module.get_function(ENTRY).prepare(f"{8 * words}s")
+        constant = [number for number, x in enumerate(signature.buffers) if x.space is Space.CONSTANT]
+        self.tables = [(number, module.get_global(table_name(number))[0]) for number in constant]  # and addresses
+
+    def __del__(self) -> None:
+        self.retired.append(self.module)
 
 
 class Cuda(Gpu):
     """It works in the primary context and on the default stream, as CuPy and PyTorch do."""
 
+    process = os.getpid()
+
     def __init__(self, device: Any, name: str) -> None:
-        self.context = device.retain_primary_context()
+        self.name = name
+        self.check_process()
         major, minor = device.compute_capability()
         self.architecture = 10 * major + minor
+        _check_compiler(name, self.architecture)
+        self.context = device.retain_primary_context()
+        self.retired: list[Any] = []
         target = targets.Target(
             dialect="cuda",
             compiler=f"NVRTC {nvrtc.version()} sm_{self.architecture}",
@@ -67,13 +94,15 @@ class Cuda(Gpu):
             argument_bytes=ARGUMENT_BYTES,
             subgroup=device.warp_size,
         )
-        super().__init__(name, target, device.total_memory(), device.total_memory())
+        super().__init__(target, device.total_memory(), device.total_memory())
+        # The driver frees all at exit. pycuda would try first, and fail in a fork or off the thread that came here.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
         """Any thread may call, and is left with the context that it had."""
-        self.context.push()
         try:
+            self.context.push()  # If Ctrl-C came between this and the `try`, pycuda would abort at exit.
             yield
         finally:
             cuda.Context.pop()
@@ -88,6 +117,7 @@ class Cuda(Gpu):
 
     def release(self, block: Block) -> None:
         with self.current():
+            cuda.Context.synchronize()
             block.handle.free()
 
     def write(self, block: Block, host: NDArray[np.uint8]) -> None:
@@ -101,13 +131,11 @@ class Cuda(Gpu):
     def copy(self, target: Block, source: DeviceBuffer) -> bool:
         if not isinstance(source.device, Cuda):
             return False
-        with self.current():
-            cuda.memcpy_peer(target.handle, source.block.handle, source.nbytes, self.context, source.device.context)
-            cuda.Context.synchronize()
+        self._copy_between_contexts(int(target.handle), int(source.block.handle), source.nbytes)
         return True
 
     def copy_foreign(self, source: int, start: int, nbytes: int) -> DeviceBuffer:
-        """`source` is an address, which is unique among all contexts. All streams of this GPU are waited for."""
+        """`source` is an address. All streams of this GPU are waited for."""
         copy = self.allocate(nbytes)
         self._copy_between_contexts(int(copy.block.handle), source + start, nbytes)
         return copy
@@ -123,6 +151,7 @@ class Cuda(Gpu):
         return copy
 
     def _copy_between_contexts(self, target: int, source: int, nbytes: int) -> None:
+        """An address is unique among all GPUs. pycuda's `memcpy_peer` ignores the contexts that it is given."""
         if cuda.Context.get_current() is not None:  # The user's pycuda may have a context that is not the primary one.
             cuda.Context.synchronize()
         with self.current():
@@ -143,19 +172,15 @@ class Cuda(Gpu):
 
     def load(self, binary: bytes, signature: Signature) -> _Kernel:
         with self.current():
-            module = cuda.module_from_buffer(binary)
-            constant = [number for number, x in enumerate(signature.buffers) if x.space is Space.CONSTANT]
-            tables = [(number, module.get_global(table_name(number))[0]) for number in constant]
-            words = len(signature.buffers) + (1 if signature.words_in_memory else signature.words)
-            return _Kernel(module.get_function(ENTRY).prepare(f"{8 * words}s"), module, tables)
+            if self.retired:
+                cuda.Context.synchronize()
+                self.retired.clear()
+            return _Kernel(cuda.module_from_buffer(binary), signature, self.retired)
 
     def launch(self, kernel: _Kernel, call: Call, buffers: Sequence[bytes], arguments: bytes) -> None:
         block = (self.target.group_size, 1, 1)
-        self.context.push()
-        try:
+        with self.current():
             for number, address in kernel.tables:
                 cuda.memcpy_dtod_async(address, struct.unpack("Q", buffers[number])[0], call.nbytes[number])
             packed = b"".join([*buffers, arguments])
             kernel.function.prepared_call((call.groups, 1), block, packed, shared_size=call.local_bytes)
-        finally:
-            cuda.Context.pop()

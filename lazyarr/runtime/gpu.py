@@ -9,7 +9,7 @@ import time
 from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +33,12 @@ _FAULT = struct.Struct("i4xq")
 class Gpu(Device):
     """All work goes through one queue, in order. `capacity` is its memory, and `largest` its limit for one buffer."""
 
-    def __init__(self, name: str, target: Target, capacity: int, largest: int) -> None:
-        self.name, self.target = name, target
+    process: ClassVar[int]  # that loaded the driver, if only to list its devices
+
+    def __init__(self, target: Target, capacity: int, largest: int) -> None:
+        self.target = target
         self.pool = Pool(self, capacity, largest)
         self._loaded: OrderedDict[Signature, Any] = OrderedDict()
-        self._process = os.getpid()
 
     # The driver
 
@@ -84,7 +85,7 @@ class Gpu(Device):
         return self.target.has_float64
 
     def check_process(self) -> None:
-        if os.getpid() != self._process:
+        if os.getpid() != self.process:
             raise RuntimeError(f'{self.name} cannot be used after a fork: start processes by "spawn"')
 
     def allocate(self, nbytes: int) -> DeviceBuffer:

@@ -18,11 +18,15 @@ def _checked(status: Any, *results: Any) -> Any:
     return results
 
 
-def version() -> str:
+def version() -> tuple[int, int]:
     try:
-        return "{}.{}".format(*_checked(*nvrtc.nvrtcVersion()))
+        return _checked(*nvrtc.nvrtcVersion())  # type: ignore[no-any-return]
     except RuntimeError as error:
         raise Unavailable(f'CUDA needs NVRTC: install lazyarr with its extra "cuda" ({error})') from None
+
+
+def architectures() -> list[int]:
+    return list(*_checked(*nvrtc.nvrtcGetSupportedArchs()))
 
 
 def _output(program: Any, what: str) -> bytes:
@@ -39,7 +43,7 @@ def _compile(source: str, architecture: int, what: str) -> bytes:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = _output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-            raise RuntimeError(f"NVRTC {version()} could not compile a kernel for sm_{architecture}:\n{log}")
+            raise RuntimeError(f"NVRTC could not compile a kernel for sm_{architecture}:\n{log}")
         return _output(program, what)
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -27,8 +27,11 @@ except ImportError as error:
 
 # OpenCL does not tell how many threads a compute unit runs at once. NVIDIA's and AMD's have about this many.
 THREADS_PER_UNIT = 2048
-# Intel's compiler chooses a sub-group size for each kernel unless it is told one. All its devices have this one.
-INTEL_SUBGROUP = 16
+# A compiler may choose a sub-group size for each kernel, so shuffles need the extension by which we can name one.
+# All of Intel's devices have this size.
+SUBGROUP = 16
+# A driver may need some of the local memory for itself.
+DRIVERS_LOCAL_BYTES = 1024
 
 # PoCL 7 repeats a load after a barrier instead of keeping its value, which gives wrong sums:
 # https://github.com/pocl/pocl/pull/2269
@@ -63,20 +66,24 @@ def _describe(device: Any) -> str:
 
 
 class OpenCL(Gpu):
+    process = os.getpid()
+
     def __init__(self, device: Any, name: str) -> None:
-        self.device = device
+        self.name, self.device = name, device
+        self.check_process()
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self.options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
         extensions = device.extensions.split()
         group_size = targets.power_of_two_below(min(device.max_work_group_size, device.max_work_item_sizes[0]))
+        forced_options = os.environ.get("PYOPENCL_BUILD_OPTIONS", "")
         target = targets.Target(
             dialect="opencl",
-            compiler=f"{device.name} {device.platform.version} {device.driver_version}",
+            compiler=f"{device.name} {device.platform.version} {device.driver_version} {forced_options}",
             group_size=min(group_size, targets.GROUP_SIZE),
             threads=device.max_compute_units * THREADS_PER_UNIT,
-            local_bytes=min(device.local_mem_size, targets.MAX_LOCAL_BYTES),
+            local_bytes=min(device.local_mem_size - DRIVERS_LOCAL_BYTES, targets.MAX_LOCAL_BYTES),
             constant_buffers=min(device.max_constant_args, device.max_constant_buffer_size // targets.TABLE_BYTES),
             argument_bytes=device.max_parameter_size,
             has_float64=bool(device.double_fp_config),
@@ -84,17 +91,10 @@ class OpenCL(Gpu):
         )
         if not device.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR):
             target = target.on_processor(device.max_compute_units)
-        if "cl_khr_subgroup_shuffle" in extensions:
-            target = self._with_subgroups(target, "cl_intel_required_subgroup_size" in extensions)
-        super().__init__(name, target, device.global_mem_size, device.max_mem_alloc_size)
-
-    def _with_subgroups(self, target: targets.Target, must_ask: bool) -> targets.Target:
-        self.options.append(f"-cl-std=CL{'3.0' if self.device.version.split()[1] >= '3.0' else '2.0'}")
-        if must_ask:
-            return target._replace(subgroup=min(INTEL_SUBGROUP, target.group_size), asks_for_subgroup=True)
-        probe = cl.Kernel(self._program("kernel void probe(global int *x) { *x = get_sub_group_size(); }"), "probe")
-        what = cl.kernel_sub_group_info.MAX_SUB_GROUP_SIZE_FOR_NDRANGE
-        return target._replace(subgroup=probe.get_sub_group_info(self.device, what, (target.group_size,)))
+        if {"cl_khr_subgroup_shuffle", "cl_intel_required_subgroup_size"} <= set(extensions):
+            self.options.append(f"-cl-std=CL{'3.0' if device.version.split()[1] >= '3.0' else '2.0'}")
+            target = target._replace(subgroup=min(SUBGROUP, target.group_size))
+        super().__init__(target, device.global_mem_size, device.max_mem_alloc_size)
 
     def reserve(self, size: int) -> Block | None:
         try:

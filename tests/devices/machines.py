@@ -39,7 +39,7 @@ def _with_subgroups():
 
 SPECIAL = {
     "cuda": _cuda,
-    "opencl-tree": lambda: variant("opencl", subgroup=1, asks_for_subgroup=False, **LIKE_A_GPU),
+    "opencl-tree": lambda: variant("opencl", subgroup=1, **LIKE_A_GPU),
     "opencl-subgroups": _with_subgroups,
 }
 

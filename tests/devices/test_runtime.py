@@ -25,6 +25,12 @@ def python(program, **environment):
     return done.stdout + done.stderr
 
 
+def emulated(program, **environment):
+    if not machines.emulation.is_built():
+        machines.missing("the emulation of CUDA is not built")
+    return python(f"from tests.devices import emulation; emulation.install()\n{program}", **environment)
+
+
 # Transfers
 
 
@@ -92,6 +98,14 @@ def test_arrays_move_between_devices(gpu):
     np.testing.assert_array_equal(x.get(), 2 * HOST)
 
 
+@pytest.mark.on("cuda")
+def test_arrays_move_between_two_gpus(gpu):
+    if gpu != "cuda" or "cuda:1" not in la.devices():
+        pytest.skip("this needs two CUDA devices")
+    moved = la.asarray(HOST).eval().to_device("cuda:1").eval()
+    np.testing.assert_array_equal(moved.get(), HOST)
+
+
 def test_a_steady_loop_compiles_and_allocates_nothing(gpu):
     x, pool = la.asarray(HOST), named(gpu).pool
     for step in range(6):
@@ -118,6 +132,20 @@ def test_any_thread_can_use_a_device(gpu):
     with concurrent.futures.ThreadPoolExecutor(3) as threads:
         for doubled in threads.map(lambda _: (x + x).get(), range(9)):
             np.testing.assert_array_equal(doubled, 2 * HOST)
+
+
+def test_kernels_and_memory_outlive_the_thread_that_opened_the_gpu():
+    program = """
+import concurrent.futures, lazyarr as la
+from lazyarr.engine import evaluation
+from lazyarr.runtime import cache
+cache.MAX_LOADED = 0
+with concurrent.futures.ThreadPoolExecutor(1) as thread:
+    x = thread.submit(lambda: la.ones(3, device="cuda").eval()).result()
+evaluation._runnable.cache_clear()
+print(x.sum())
+"""
+    assert emulated(program) == "3.0\n"
 
 
 # Errors, after which arrays stay usable
@@ -207,17 +235,33 @@ def test_a_missing_package_says_what_to_install(kind, package):
 
 
 def test_a_missing_cuda_driver():
-    if not machines.emulation.is_built():
-        machines.missing("the emulation of CUDA is not built")
-    program = "from tests.devices import emulation; emulation.install(); import lazyarr; lazyarr.ones(3, device='cuda')"
-    assert "no CUDA device was found: it needs an NVIDIA GPU" in python(program, CUDA_VISIBLE_DEVICES="")
+    output = emulated("import lazyarr; lazyarr.ones(3, device='cuda')", CUDA_VISIBLE_DEVICES="")
+    assert "no CUDA device was found: it needs an NVIDIA GPU" in output
+
+
+@pytest.mark.on("cuda")
+@pytest.mark.parametrize(
+    ("name", "answer", "message"),
+    [
+        ("get_driver_version", 11080, "driver is for CUDA 11"),
+        ("Device.compute_capability", (3, 5), "cannot compile for .* sm_35"),
+    ],
+)
+def test_a_driver_or_a_gpu_that_is_too_old_for_nvrtc(gpu, monkeypatch, name, answer, message):
+    if not gpu.startswith("cuda"):
+        pytest.skip("this is about CUDA")
+    monkeypatch.setattr(f"pycuda.driver.{name}", lambda *_: answer)
+    with pytest.raises(RuntimeError, match=message):
+        machines.variant(gpu)
 
 
 def test_a_forked_process_is_told_not_to_use_the_device(gpu, monkeypatch):
     x = la.asarray(HOST).eval()
-    monkeypatch.setattr(named(gpu), "_process", -1)
+    monkeypatch.setattr(os, "getpid", lambda: -1)
     with pytest.raises(RuntimeError, match="after a fork"):
         (x + x).get()
+    with pytest.raises(RuntimeError, match="after a fork"):  # The parent may have done no more than list it.
+        machines.variant(gpu)
 
 
 # What explain shows

@@ -41,7 +41,7 @@ def opencl(target: Target) -> Dialect:
     pragmas += ["EXTENSION cl_khr_int64_base_atomics : enable"] * target.has_atomics64
     pragmas += ["EXTENSION cl_khr_subgroups : enable"] * (target.subgroup > 1)
     entry = f"__kernel __attribute__((reqd_work_group_size({target.group_size}, 1, 1)))"
-    if target.asks_for_subgroup:
+    if target.subgroup > 1:
         entry += f" __attribute__((intel_reqd_sub_group_size({target.subgroup})))"
     # OpenCL does not promise that a sub-group's local ids follow each other.
     by_subgroup = "(get_sub_group_id() * get_max_sub_group_size() + get_sub_group_local_id())"

@@ -24,7 +24,6 @@ class Target(NamedTuple):
     has_float64: bool = True
     has_atomics64: bool = True
     subgroup: int = 1  # So many threads can shuffle.
-    asks_for_subgroup: bool = False  # A kernel must name that size.
     grain: int = 8  # A thread that shares a row with others should get so many of its elements.
     contiguous: bool = False  # Threads run one after the other, so each should walk memory of its own.
 

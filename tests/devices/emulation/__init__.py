@@ -38,6 +38,6 @@ def install():
     sys.path.append(str(build.PYCUDA))
     from lazyarr.runtime import nvrtc
 
-    cubin, version = nvrtc.cubin, nvrtc.version()
+    cubin, (major, minor) = nvrtc.cubin, nvrtc.version()
     nvrtc.cubin = lambda source, architecture: cubin(source, architecture) and for_host(source)
-    nvrtc.version = lambda: f"{version} under emulation"  # It is in the key of the disk cache.
+    nvrtc.version = lambda: (major, f"{minor} under emulation")  # It is in the key of the disk cache.

@@ -188,12 +188,6 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   return cuMemcpyDtoD(to, from, bytes);
 }
 
-CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext target, CUdeviceptr from, CUcontext source, size_t bytes) {
-  REQUIRE(find(to, bytes) && find(to, bytes)->context == (Context*)target, INVALID_VALUE);
-  REQUIRE(find(from, bytes) && find(from, bytes)->context == (Context*)source, INVALID_VALUE);
-  return memcpy((void*)to, (void*)from, bytes), CUDA_SUCCESS;
-}
-
 // Kernels
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options, void** values) {

@@ -66,6 +66,8 @@ def lookup(table: Array, index: Array) -> Array:
 
 
 def nonzero(mask: Array) -> list[Array]:
+    if selection.is_modest(mask):
+        return [hosting.take_over(np.ascontiguousarray(x)) for x in hosting.read(mask).nonzero()]
     flat: Any = selection.compact(lazy(positions(mask.size), mask.shape), mask)
     indices: list[Array] = []
     for extent in mask.shape[:0:-1]:

@@ -307,7 +307,7 @@ def _set(array: Array, key: Any, value: Any) -> None:
             if _assign_masked(array, items, value):
                 return
             picks = None if writes_at_once(array) and array._host is None else picks_of(array, items)
-            if picks:
+            if picks and not picks.is_small():  # A large mask may pick few.
                 picks.scatter(assignable(value, array.dtype))
                 return
             if picks is None:

@@ -187,7 +187,9 @@ def _matmul(a: Any, b: Any) -> Any:
     if type(a) is type(b) is ndarray and (x := a._host) is not None and (y := b._host) is not None:
         if x.ndim < 3 and y.ndim < 3 and x.dtype.kind == "f" and current().eager_size:
             value = x @ y
-            return take_over(value) if type(value) is _HOST else known_scalar(value)
+            if type(value) is not _HOST:
+                return known_scalar(value)
+            return direct(value) if value.size < current().eager_size else take_over(value)
     elif not isinstance(b, Array) and _defers_to(b):
         return NotImplemented
     return call_function(np.matmul, (a, b), {})

@@ -24,6 +24,7 @@ _EXACT = frozenset(
     getattr(np, name)
     for name in (
         "add subtract multiply divide negative absolute square sqrt maximum minimum "
+        "isnan isinf isfinite logical_and logical_or logical_not "
         "less less_equal greater greater_equal equal not_equal bitwise_and bitwise_or bitwise_xor invert"
     ).split()
 )

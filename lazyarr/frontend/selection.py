@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, laid_out, lazy, located, ndarray, new
+from lazyarr.frontend.array import MAX_ROW_RATIO, Array, laid_out, lazy, located, ndarray, new
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, INT64, WEAK, align, apply, cast, constant, spread
 from lazyarr.frontend.reducing import Nest, scanned
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import SCATTER, Node, Scatter, stored
+from lazyarr.graph.tape import tapes
 from lazyarr.ir.kernel import SCANNED
 from lazyarr.ops.elements import DType
-from lazyarr.runtime.memory import allocate
+from lazyarr.runtime.memory import adopt, allocate
 
 
 class Selection(ndarray):
@@ -107,9 +109,19 @@ def _compact_rows(values: Array, mask: Array) -> Array:
     return _frozen(rows) if rows.size else _empty(rows.shape, rows.dtype)
 
 
+def is_modest(*arrays: Array) -> bool:
+    """Whether NumPy compacts them before we have planned for the length, which is new each time."""
+    on_cpu = all(x._host is not None or x._cell.device == "cpu" for x in arrays)
+    return on_cpu and not tapes and arrays[0].size < MAX_ROW_RATIO * current().eager_size
+
+
 @placed
 def compact(values: Array, mask: Array) -> Array:
     """Each chosen element goes to the place that a running count of the mask gives it."""
+    if is_modest(values, mask):
+        hosting.evaluate_all([values, mask], whole=False)
+        kept = np.extract(hosting.read(mask), hosting.read(values))
+        return lazy(stored(adopt(kept), kept.shape, kept.dtype), kept.shape) if kept.size else _empty((0,), kept.dtype)
     length, size = count(mask), mask.size
     if length == 0:
         return _empty((0,), values.dtype)

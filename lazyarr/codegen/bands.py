@@ -85,7 +85,8 @@ def unroll(band: Band, loop: int) -> Band:
     for step in range(band.loops[loop].extent):
 
         def moved(access: Access, step: int = step) -> Access:
-            return access._replace(offset=access.offset + step * access.strides[loop])
+            slot, dtype, offset, strides = access
+            return Access(slot, dtype, offset + step * strides[loop], (*strides[:loop], 0, *strides[loop + 1 :]))
 
         copy = band.phase.map_accesses(moved)
         renumbered: list[int] = []

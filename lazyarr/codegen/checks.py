@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from lazyarr.codegen.cpu_builder import CpuBuilder
 from lazyarr.ir.builder import Builder, Values
 from lazyarr.ir.ssa import Operand, Value
 from lazyarr.ir.types import BUFFER, I64, Type
@@ -12,7 +13,7 @@ from lazyarr.ir.types import BUFFER, I64, Type
 SCRATCH_BYTES, OUT_OF_BOUNDS = 16, 17
 
 
-class CheckedBuilder(Builder):
+class CheckedBuilder(CpuBuilder):
     """An access out of bounds raises the flag and is not made. A load then gives zeros."""
 
     def _control(self) -> Value:

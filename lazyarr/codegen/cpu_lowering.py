@@ -7,6 +7,7 @@ from lazyarr.codegen.cpu_scans import lower_scan
 from lazyarr.codegen.frame import Frame, Point
 from lazyarr.codegen.signature import OutputCode, Signature
 from lazyarr.codegen.storage import decode, encode, load_element, store_element, width_of
+from lazyarr.codegen.target import Target
 from lazyarr.ir.builder import Values
 from lazyarr.ir.passes import remove_dead_code
 from lazyarr.ir.ssa import Function, Value
@@ -16,8 +17,8 @@ from lazyarr.ops.elements import STORED, from_parts, parts
 from lazyarr.ops.reducers import Reducer, reducer
 
 
-def lower(signature: Signature, has_fma: bool) -> Function:
-    frame, kind = Frame(signature, has_fma), signature.outputs[0].kind
+def lower(signature: Signature, target: Target) -> Function:
+    frame, kind = Frame(signature, target), signature.outputs[0].kind
     if any(output.kind in ("reduce", "merge") for output in signature.outputs):
         lower_reduction(frame)
     elif kind == "scan":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from lazyarr.codegen.frame import Frame, Point
+from lazyarr.codegen.signature import OutputCode
 from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import PARALLEL, REDUCED
 from lazyarr.ir.ssa import Value
@@ -29,21 +30,28 @@ class _Reduction:
         signature = frame.signature
         self.parallel = [d for d, role in enumerate(signature.roles) if role == PARALLEL]
         self.reduced = [d for d, role in enumerate(signature.roles) if role == REDUCED]
-        self.along = signature.vector in self.reduced
-        self.outputs = [output for output in signature.outputs if output.kind != "store"]
+        self.along, self.sweeps = signature.vector in self.reduced, signature.sweep is not None
+        # Outputs that reduce the same terms, as unrolling makes them, share one state.
+        alike: dict[object, list[OutputCode]] = {}
+        for output in signature.outputs:
+            if output.kind != "store":
+                alike.setdefault((output.kind, output.reducer, output.dtype, output.args), []).append(output)
+        self.targets = list(alike.values())
+        self.outputs = [targets[0] for targets in self.targets]
         self.reducers = [reducer(output.reducer, output.dtype) for output in self.outputs]
         self.runs = [x.runs and output.kind == "reduce" for x, output in zip(self.reducers, self.outputs)]
         self.identities = [[self.builder.splat(x) for x in each.identity(self.builder)] for each in self.reducers]
         self.identity = _flat(self.identities)
+        self.opened = [
+            [self.builder.splat(x) for x in each.open(self.builder)] if runs else identity
+            for each, runs, identity in zip(self.reducers, self.runs, self.identities)
+        ]
 
     def in_registers(self, point: Point, _: Values) -> Values:
-        frame = self.frame
         if not self.reduced:  # Loops of one iteration have been dropped.
-            state = self.one_run(self.identity, lambda run, step: step(point, run))
-        elif any(self.runs):
-            state = self.each_run(point, self.identity, self.take_run)
+            state = self.one_run(self.identity, lambda run: self.step(point, run))
         else:
-            state = self.one_run(self.identity, lambda run, step: frame.loops(self.reduced, point, run, step))
+            state = self.each_run(point, self.identity, self.take_run)
         self.deliver(point, state)
         return []
 
@@ -70,43 +78,50 @@ class _Reduction:
                 builder.load_lanes(x.type, cell, first, 1, mutable=True) for cell, x in zip(cells(point), self.identity)
             ]
 
-        def sweep(point: Point, start: Value, _: Values) -> Values:
-            return frame.loops([column], point, [], lambda at, _: save(at, self.take_run(at, start, restore(at))))
+        def sweep(point: Point, start: Value, stop: Value, _: Values) -> Values:
+            return frame.loops([column], point, [], lambda at, _: save(at, self.take_run(at, start, stop, restore(at))))
 
         frame.loops([column], row, [], lambda at, _: save(at, self.identity))
         self.each_run(row, [], sweep)
         return frame.loops([column], row, [], lambda at, _: self.deliver(at, restore(at)))
 
-    def each_run(self, point: Point, state: Values, take: Callable[[Point, Value, Values], Values]) -> Values:
-        frame, last = self.frame, self.reduced[-1]
+    def each_run(self, point: Point, state: Values, take: Callable[[Point, Value, Value, Values], Values]) -> Values:
+        """`take` each range of the last reduced loop. That is all of it, unless a reducer needs runs."""
+        frame, builder, last = self.frame, self.builder, self.reduced[-1]
+        start, stop, length = frame.starts[last], frame.stops[last], RUN * frame.step(last)
 
         def runs(point: Point, state: Values) -> Values:
-            length = RUN * frame.step(last)
-            return self.builder.loop(
-                frame.starts[last], frame.stops[last], length, state, lambda i, s: take(point, i, s)
+            if not (any(self.runs) or self.sweeps):
+                return take(point, start, stop, state)
+            return builder.loop(
+                start, stop, length, state, lambda i, s: take(point, i, builder.apply("min", i + length, stop), s)
             )
 
         return frame.loops(self.reduced[:-1], point, state, runs)
 
-    def take_run(self, point: Point, start: Value, state: Values) -> Values:
-        frame, last = self.frame, self.reduced[-1]
-        stop = self.builder.apply("min", start + RUN * frame.step(last), frame.stops[last])
-
-        def iterate(run: Values, step: Callable[[Point, Values], Values]) -> Values:
-            return self.builder.loop(
-                start, stop, frame.step(last), run, lambda i, s: step(frame.enter(point, last, i), s)
+    def take_run(self, point: Point, start: Value, stop: Value, state: Values) -> Values:
+        builder, last, lanes = self.builder, self.reduced[-1], self.builder.lanes
+        if not self.along:
+            return self.one_run(
+                state, lambda run: builder.loop(start, stop, 1, run, lambda i, s: self.step(point.at(last, i), s))
             )
+        whole = builder.apply("max", (stop - start) & -lanes, lanes)
 
-        return self.one_run(state, iterate)
+        def stretch(index: Value, before: Values) -> Values:
+            """The whole vectors, and then the one that steps back. So the inner loop need not keep the old state."""
+            at = self.frame.enter(point, last, index)
+            first = at.indices[last]
+            end = builder.apply("min", first + whole, stop)
+            after = builder.loop(first, end, lanes, before, lambda i, s: self.step(at.at(last, i), s))
+            return self.frame.unless_done(at, after, lambda: before)
 
-    def one_run(self, state: Values, iterate: Callable[[Values, Callable[[Point, Values], Values]], Values]) -> Values:
+        return self.one_run(state, lambda run: builder.loop(start, stop, whole, run, stretch))
+
+    def one_run(self, state: Values, iterate: Callable[[Values], Values]) -> Values:
         """Reducers with runs start afresh and are combined at the end. The others step their state itself."""
-        builder, states = self.builder, _regroup(state, self.identities)
-        opened = [
-            [builder.splat(x) for x in each.open(builder)] if runs else own
-            for each, runs, own in zip(self.reducers, self.runs, states)
-        ]
-        ended = _regroup(iterate(_flat(opened), lambda point, run: self.step(point, _regroup(run, opened))), opened)
+        states = _regroup(state, self.identities)
+        opened = [fresh if runs else own for fresh, runs, own in zip(self.opened, self.runs, states)]
+        ended = _regroup(iterate(_flat(opened)), opened)
         return _flat(
             [
                 each.combine(own, each.close(run)) if runs else run
@@ -114,14 +129,14 @@ class _Reduction:
             ]
         )
 
-    def step(self, point: Point, runs: Sequence[Values]) -> Values:
-        values, stepped = self.frame.evaluate(point), []
-        for each, output, run in zip(self.reducers, self.outputs, runs):
+    def step(self, point: Point, runs: Values) -> Values:
+        values, stepped = self.frame.evaluate(point), list[Value]()
+        for each, output, run in zip(self.reducers, self.outputs, _regroup(runs, self.opened)):
             operands = [values[x] for x in output.args]
             merges = output.kind == "merge"
-            stepped.append(each.combine(run, [parts(x)[0] for x in operands]) if merges else each.step(run, operands))
+            stepped += each.combine(run, [parts(x)[0] for x in operands]) if merges else each.step(run, operands)
         self.frame.store_maps(point, values)
-        return self.frame.unless_done(point, _flat(stepped), lambda: _flat(runs)) if self.along else _flat(stepped)
+        return stepped
 
     def deliver(self, point: Point, state: Values) -> Values:
         """Store the results, or the states if other tasks have more of the same reduction."""
@@ -129,13 +144,14 @@ class _Reduction:
         block = self.builder.const(0, frame.task.type)
         for loop in self.reduced:
             block = block * frame.tiles[loop] + frame.coordinates[loop]
-        for each, output, own in zip(self.reducers, self.outputs, _regroup(state, self.identities)):
+        for each, targets, own in zip(self.reducers, self.targets, _regroup(state, self.identities)):
             if self.along:
                 own = self.builder.reduce_lanes(own, each.combine)
-            for pattern, value in zip(output.states, own):
-                frame.store(pattern, point.at(len(frame.signature.roles), block), [value])
-            if not output.states:
-                frame.store(output.pattern, point, [each.finish(own)])
+            for output in targets:
+                for pattern, value in zip(output.states, own):
+                    frame.store(pattern, point.at(len(frame.signature.roles), block), [value])
+                if not output.states:
+                    frame.store(output.pattern, point, [each.finish(own)])
         return []
 
 

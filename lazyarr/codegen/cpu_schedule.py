@@ -6,11 +6,11 @@ Tiles follow from the shapes alone, never from the number of threads, so results
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from lazyarr.codegen.bands import Band, band_of, collapse, interchange, tile, unroll
+from lazyarr.codegen.cpu_lanes import REDUCTION_LANES, choose_lanes
 from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.kernel import (
     MANY_ROWS,
@@ -24,14 +24,8 @@ from lazyarr.ir.kernel import (
     Phase,
     Stage,
 )
-from lazyarr.ops import table
-from lazyarr.ops.elements import COMPUTED
 from lazyarr.ops.reducers import RUN, Reducer, reducer
 
-# Vectors in flight. Eight chained exps take 205 ms with one and 82 ms with four.
-INTERLEAVE = 4
-# Reductions along the vector use this many lanes on every machine, which fixes the order of their sums.
-REDUCTION_LANES = 16
 # Large nests get about this many tasks: enough to balance the threads, few enough for long runs through memory.
 TASKS = 256
 # Ctrl-C is seen between tasks.
@@ -107,31 +101,8 @@ def _as_asked(band: Band, hints: Hints, target: Target) -> Schedule:
 
 
 def _vectorised(band: Band, vector: int | None, sweep: bool, target: Target) -> Schedule:
-    if vector is None:
-        return Schedule(band, None, 1, 1)
-    width = target.vector_bytes // _main_itemsize(band.phase)
-    loop = band.loops[vector]
-    if band.phase.hints and band.phase.hints.unroll:
-        lanes = min(width * band.phase.hints.unroll, 1 << loop.tile.bit_length() - 1)
-    elif loop.role == REDUCED:
-        lanes = REDUCTION_LANES if loop.tile >= REDUCTION_LANES else 1
-    elif len(band.loops) == 1:  # Two kernels serve all lengths.
-        lanes = width * INTERLEAVE if loop.tile >= width * INTERLEAVE else 1
-    else:  # The last vector of each row overlaps the one before it, so short rows get short vectors.
-        lanes = width * INTERLEAVE
-        if loop.tile < 3 * lanes and loop.tile % lanes:
-            lanes = min(width, 1 << loop.tile.bit_length() - 1)
-    return Schedule(band, vector, lanes, min(width, lanes), sweep) if lanes > 1 else Schedule(band, None, 1, 1)
-
-
-def _main_itemsize(phase: Phase) -> int:
-    """The width of the type in which most of the work is done."""
-    work: Counter[int] = Counter()
-    for term in phase.terms:
-        inputs = tuple(phase.terms[x].dtype for x in term.args)
-        size = max(COMPUTED[x].bits + 7 for x in (term.dtype, *inputs)) // 8
-        work[size] += table.cost(term.name, inputs, term.dtype) if term.kind == "apply" else 1
-    return max(work, key=lambda size: work[size] * size)
+    lanes, width = (1, 1) if vector is None else choose_lanes(band, vector, target)
+    return Schedule(band, vector, lanes, width, sweep) if lanes > 1 else Schedule(band, None, 1, 1)
 
 
 def _unroll_tiny(band: Band) -> Band:
@@ -142,10 +113,12 @@ def _unroll_tiny(band: Band) -> Band:
         last = band.loops[-1]
         copies *= last.extent
         in_order = any(output.kind == "scatter" for output in band.phase.outputs)
-        large = SCANNED not in band.phase.roles and len(band.phase.terms) * last.extent > MAX_UNROLLED_TERMS
-        if last.role != PARALLEL or last.tiles > 1 or last.extent > TINY_AXIS or copies > most or in_order or large:
+        if last.role != PARALLEL or last.tiles > 1 or last.extent > TINY_AXIS or copies > most or in_order:
             break
-        band = unroll(band, len(band.loops) - 1)
+        unrolled = unroll(band, len(band.loops) - 1)
+        if SCANNED not in band.phase.roles and len(unrolled.phase.terms) > MAX_UNROLLED_TERMS:
+            break
+        band = unrolled
     return band
 
 

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lazyarr.codegen.checks import CheckedBuilder
+from lazyarr.codegen.cpu_builder import CpuBuilder
 from lazyarr.codegen.signature import EXTENT, LOOP_FIELDS, PERIOD, TILE_SIZE, TILES, Pattern, Signature, TermCode
 from lazyarr.codegen.storage import decode, encode, load_element, width_of
-from lazyarr.ir.builder import Builder, Values
+from lazyarr.codegen.target import Target
+from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import WORD_BYTES
 from lazyarr.ir.ssa import Operand, Value
 from lazyarr.ir.types import BOOL, BUFFER, I64, U8, U64, Type
@@ -37,9 +39,9 @@ Body = Callable[[Point, Values], Values]
 class Frame:
     """A function of (table, arguments, task number, scratch space)."""
 
-    def __init__(self, signature: Signature, has_fma: bool) -> None:
+    def __init__(self, signature: Signature, target: Target) -> None:
         self.signature = signature
-        self.builder = builder = (CheckedBuilder if signature.checked else Builder)(signature.lanes, has_fma)
+        self.builder = builder = (CheckedBuilder if signature.checked else CpuBuilder)(signature.lanes, target)
         self.table, self.words, self.task, self.scratch = (builder.parameter(x) for x in (BUFFER, BUFFER, I64, BUFFER))
         self.tiles, self.coordinates, self.starts, self.stops = (list[Value]() for _ in range(4))
         for loop in range(len(signature.roles)):

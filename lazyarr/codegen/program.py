@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.codegen.bands import Band
+from lazyarr.codegen.cpu_lanes import STREAMING_BYTES, state_dtypes
 from lazyarr.codegen.cpu_schedule import Schedule, schedule_stage
 from lazyarr.codegen.signature import Placement, Signature, split
 from lazyarr.codegen.target import Target
 from lazyarr.codegen.wavefront import arrange, sliced
-from lazyarr.ir.builder import Builder
 from lazyarr.ir.kernel import (
     PARALLEL,
     REDUCED,
@@ -28,18 +28,14 @@ from lazyarr.ir.kernel import (
     Term,
     dense_strides,
 )
-from lazyarr.ir.types import BOOL
 from lazyarr.ir.verifier import verify_phase
 from lazyarr.ops.elements import DType
-from lazyarr.ops.reducers import reducer
 
 # Slots of the launch itself: integers that start as zeros, and bytes that start as anything.
 CONTROL, WORKSPACE = -2, -3
 # The driver's own integers come first in the control block.
 DRIVER_WORDS = 24
 CACHE_LINE = 64
-# An output this large would not stay in the cache, so it is written past it and need not be read first.
-STREAMING_BYTES = 1 << 24
 
 _INT64 = np.dtype(np.int64)
 
@@ -62,11 +58,6 @@ class Wave(NamedTuple):
 
     turns: list[list[tuple[int, Pass]]]
     progress: int  # where the control block has a cache line for each turn
-
-
-def state_dtypes(output: Output) -> list[DType]:
-    types = [x.type for x in reducer(output.reducer, output.dtype).identity(Builder())]
-    return [np.dtype("?" if x is BOOL else f"{x.kind}{x.bits // 8}") for x in types]
 
 
 def _round_up(nbytes: int) -> int:
@@ -133,7 +124,7 @@ class Program:
             sweep = used if schedule.sweep else None
             if schedule.sweep and schedule.vector is not None:
                 columns = schedule.band.loops[schedule.vector].largest_tile + schedule.lanes
-                values = sum(len(state_dtypes(x)) for x in schedule.band.phase.outputs if x.reducer)
+                values = sum(len(state_dtypes(x.reducer, x.dtype)) for x in schedule.band.phase.outputs if x.reducer)
                 used += _round_up(columns * 8 * values)
             volume, row = schedule.band.phase.volume(), schedule.band.loops[schedule.vector or 0 :][:1]
             # A row's last vector may read what was just stored, which is slow if that went past the cache.
@@ -179,7 +170,7 @@ class Program:
             return {
                 number: tuple(
                     Access(CONTROL, dtype, self._control(1) * 8 // dtype.itemsize, nowhere)
-                    for dtype in (_INT64, *state_dtypes(output))
+                    for dtype in (_INT64, *state_dtypes(output.reducer, output.dtype))
                 )
                 for number, output in outputs.items()
             }
@@ -200,7 +191,10 @@ class Program:
         unused = (0,) * (len(band.loops) - len(extents))
         states, terms, outputs = {}, list[Term](), []
         for number, output in reductions.items():
-            parts = [self._workspace(dtype, blocks * count, (*strides, count)) for dtype in state_dtypes(output)]
+            parts = [
+                self._workspace(dtype, blocks * count, (*strides, count))
+                for dtype in state_dtypes(output.reducer, output.dtype)
+            ]
             states[number] = tuple(x._replace(strides=(*strides, *unused, count)) for x in parts)
             args = tuple(range(len(terms), len(terms) + len(parts)))
             terms += [Term("load", x.dtype, access=x) for x in parts]

@@ -26,3 +26,8 @@ class Target(NamedTuple):
     @property
     def has_fma(self) -> bool:
         return self._has("fma") or self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def converts_int64(self) -> bool:
+        """Whether to leave conversions between floats and 64-bit integers to LLVM. Only AVX2 needs and repays help."""
+        return self._has("avx512dq") or not self._has("avx2")

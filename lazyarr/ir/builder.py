@@ -113,6 +113,9 @@ class Builder:
             return args[1]
         return self.pure(op, BOOL if op in COMPARISONS else args[0].type, args)
 
+    def convert(self, value: Value, type: Type) -> Value:
+        return self.pure("convert", type, (value,))
+
     def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
         args = self._alike((chosen, otherwise))
         return args[0] if args[0] is args[1] else self.pure("select", args[0].type, (condition, *args))

@@ -164,7 +164,7 @@ class Value:
             return self
         if type is Type.BOOL:
             return self.ne(0)
-        return self.builder.pure("convert", type, (self,))
+        return self.builder.convert(self, type)
 
     def bitcast(self, type: Type) -> Value:
         return self if type is self.type else self.builder.pure("bitcast", type, (self,))

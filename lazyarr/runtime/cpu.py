@@ -32,7 +32,7 @@ _NO_WORKSPACE = pack_word(0, 0)
 
 
 def source(signature: Signature, target: Target) -> str:
-    return llvm.emit(lower(signature, target.has_fma), signature.width)
+    return llvm.emit(lower(signature, target), signature.width)
 
 
 def find() -> list[Found]:
@@ -55,7 +55,7 @@ class Cpu(Device):
             passes += [each for turn in item.turns for _, each in turn] if isinstance(item, Wave) else [item]
         kernels = {call.signature: each.kernel for each in passes for call in each.calls}
         return [
-            Listing(kernel, (), functools.partial(lower, x, target.has_fma), functools.partial(source, x, target))
+            Listing(kernel, (), functools.partial(lower, x, target), functools.partial(source, x, target))
             for x, kernel in kernels.items()
         ]
 

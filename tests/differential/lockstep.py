@@ -11,7 +11,7 @@ from unittest import mock
 import numpy
 
 import lazyarr as la
-from lazyarr.codegen import program, wavefront
+from lazyarr.codegen import cpu_lanes, program, wavefront
 
 
 class Disagreement(AssertionError):
@@ -138,7 +138,8 @@ def configured(small_caches=False, **options):
         stack.enter_context(la.config(**options))
         if small_caches:
             stack.enter_context(mock.patch.multiple(wavefront, MIN_BYTES=1 << 10, SLICE_BYTES=1 << 13))
-            stack.enter_context(mock.patch.multiple(program, STREAMING_BYTES=1 << 12))
+            for module in (program, cpu_lanes):
+                stack.enter_context(mock.patch.multiple(module, STREAMING_BYTES=1 << 12))
         yield
 
 

@@ -136,14 +136,11 @@ class _Emitter(Memory):
         type = scalar_type(value.type)
         if not value.varying:
             return [self.call(type, name, *((scalar_type(x.type), self.scalars[x]) for x in value.args))]
-        arrays = [self.spill(x.type, self.names(x, True)) for x in value.args]
+        arrays = [(x.type, self.spill(x.type, self.names(x, True))) for x in value.args]
         results = self.spill(value.type, [])
 
         def one_lane(lane: str) -> None:
-            args = [
-                (scalar_type(x.type), self.read(x.type, self.address(x.type, a, lane)))
-                for x, a in zip(value.args, arrays)
-            ]
+            args = [(scalar_type(x), self.read(x, self.address(x, array, lane))) for x, array in arrays]
             self.write(value.type, self.address(value.type, results, lane), self.call(type, name, *args))
 
         self.repeat("0", str(self.function.lanes), "1", one_lane)
@@ -168,7 +165,7 @@ class _Emitter(Memory):
         if distance >= self.width:
             return parts[distance // self.width :] + parts[: distance // self.width]
         lanes = [lane ^ distance for lane in range(self.width)]
-        return [self.shuffle(value.type, self.width, parts[0], "poison", lanes)] * len(parts)
+        return [self.shuffle(value.type, parts[0], "poison", lanes)] * len(parts)
 
     def op_first_lane(self, value: Value) -> list[str]:
         return [self.element(value.type, self.vectors[value.args[0]][0], 0)]

@@ -74,7 +74,7 @@ class Memory(Text):
             loaded = self.read(type, self.address(type, first, str(start)), width)
             lanes = [width + x - start if 0 <= x - start < width else k for k, x in enumerate(offsets)]
             whole = lanes == list(range(width, 2 * width))
-            vector = loaded if whole else self.shuffle(type, width, vector, loaded, lanes)
+            vector = loaded if whole else self.shuffle(type, vector, loaded, lanes)
         return vector
 
     def op_store_lanes(self, value: Value) -> None:
@@ -115,7 +115,7 @@ class Memory(Text):
             vector = "poison"
             for number, field in enumerate(fields):
                 lanes = [self.width + lane if owner == number else k for k, (lane, owner) in enumerate(sources)]
-                vector = self.shuffle(type, self.width, vector, field, lanes)
+                vector = self.shuffle(type, vector, field, lanes)
             vectors.append(vector)
         return vectors
 
@@ -123,10 +123,8 @@ class Memory(Text):
         return [self.spill(value.args[0].type, self.names(value.args[0], value.args[0].varying))]
 
     def spill(self, type: Type, parts: Sequence[str]) -> str:
-        array = self.fresh()
-        self.stack.append(
-            f"{array} = alloca {scalar_type(in_memory(type))}, i32 {max(self.function.lanes, 2)}, align 64"
-        )
+        array, length = self.fresh(), max(self.function.lanes, 2)
+        self.stack.append(f"{array} = alloca {scalar_type(in_memory(type))}, i32 {length}, align 64")
         for number, part in enumerate(parts):
             self.write(type, self.address(type, array, str(number * self.width)), part, self.width)
         return array

@@ -59,11 +59,9 @@ class Text:
     def literal(self, text: str, type: Type, varying: bool) -> str:
         return f"splat ({scalar_type(type)} {text})" if varying else text
 
-    def shuffle(self, type: Type, length: int, first: str, second: str, lanes: Sequence[int]) -> str:
-        vector = f"<{length} x {scalar_type(type)}>"
-        return self.let(
-            f"shufflevector {vector} {first}, {vector} {second}, <{len(lanes)} x i32> {constant_vector(lanes)}"
-        )
+    def shuffle(self, type: Type, first: str, second: str, lanes: Sequence[int]) -> str:
+        vector, mask = self.spell(type, True), constant_vector(lanes)
+        return self.let(f"shufflevector {vector} {first}, {vector} {second}, <{len(lanes)} x i32> {mask}")
 
     def names(self, value: Value, varying: bool) -> list[str]:
         """The parts of `value`, broadcast if need be, or its one uniform name."""
@@ -74,7 +72,7 @@ class Text:
         if value.op == "const":
             return [self.literal(self.scalars[value], value.type, True)] * len(self.parts)
         one = self.assemble(value.type, [self.scalars[value]])
-        return [self.shuffle(value.type, self.width, one, "poison", [0] * self.width)] * len(self.parts)
+        return [self.shuffle(value.type, one, "poison", [0] * self.width)] * len(self.parts)
 
     def bind(self, value: Value, names: list[str]) -> None:
         if value.varying:
@@ -85,11 +83,9 @@ class Text:
                 self.vectors[value] = self.names(value, True)
 
     def assemble(self, type: Type, elements: Sequence[str]) -> str:
-        vector = "poison"
+        vector, spelled = "poison", self.spell(type, True)
         for lane, element in enumerate(elements):
-            vector = self.let(
-                f"insertelement {self.spell(type, True)} {vector}, {scalar_type(type)} {element}, i32 {lane}"
-            )
+            vector = self.let(f"insertelement {spelled} {vector}, {scalar_type(type)} {element}, i32 {lane}")
         return vector
 
     def element(self, type: Type, vector: str, lane: int) -> str:

@@ -1,0 +1,75 @@
+"""How many lanes the vector loop of a band gets on the CPU: a machine vector's, times those kept in flight."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import Counter
+
+import numpy as np
+
+from lazyarr.codegen.bands import Band
+from lazyarr.codegen.target import Target
+from lazyarr.ir.builder import Builder
+from lazyarr.ir.kernel import REDUCED, TILE, Phase
+from lazyarr.ir.types import BOOL
+from lazyarr.ops import table
+from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.ops.reducers import reducer
+
+# Vectors in flight. Eight chained exps take 205 ms with one and 82 ms with four.
+INTERLEAVE = 4
+# Reductions along the vector have this many lanes on every machine, which fixes the order of their sums.
+REDUCTION_LANES = 16
+# Reducers with more states than this keep a processor busy with one vector of each, and more would only be spilled.
+MANY_STATES = 12
+# A body of so few vector additions waits for memory and not for its own results, once the nest has outgrown the cache.
+CHEAP_BODY = 24
+# An output this large would not stay in the cache, so it is written past it and need not be read first.
+STREAMING_BYTES = 1 << 24
+
+
+def choose_lanes(band: Band, vector: int, target: Target) -> tuple[int, int]:
+    """The lanes in all, which fit the tiles of loop `vector`, and those in one machine vector."""
+    phase, row, work = band.phase, band.loops[vector].tile, _work_by_itemsize(band.phase)
+    itemsize = max(work, key=lambda size: work[size] * size)
+    width, most = target.vector_bytes // itemsize, 1 << row.bit_length() - 1
+    reductions = {(x.reducer, x.dtype, x.args) for x in phase.outputs if x.kind in ("reduce", "merge")}
+    crowded = sum(len(state_dtypes(name, dtype)) for name, dtype, _ in reductions) > MANY_STATES
+    merges = any(x.kind == "merge" for x in phase.outputs)  # next to no work, so the least code is best
+    lanes = width if crowded or merges else width * INTERLEAVE
+    if phase.hints and phase.hints.unroll:
+        lanes = min(width * phase.hints.unroll, most)
+    elif band.loops[vector].role == REDUCED:
+        lanes = REDUCTION_LANES // (2 if itemsize < 8 else 4) if crowded else REDUCTION_LANES
+        lanes = lanes if row >= REDUCTION_LANES else 1
+    elif len(band.loops) == 1:  # Two kernels serve all lengths.
+        lanes = lanes if row >= lanes else 1
+    elif row % lanes and row < 3 * lanes:  # The last vector of a row overlaps the one before it.
+        lanes = min(width, most)
+    elif (
+        row % width == 0 and row < TILE and work.total() <= CHEAP_BODY and phase.volume() * itemsize >= STREAMING_BYTES
+    ):
+        lanes = math.gcd(lanes, row)  # Without an overlap, rows can be written past the cache.
+    return lanes, min(width, lanes)
+
+
+def _work_by_itemsize(phase: Phase) -> Counter[int]:
+    work: Counter[int] = Counter()
+    for term in phase.terms:
+        inputs = tuple([phase.terms[x].dtype for x in term.args])
+        size, cost = _size_and_cost(term.name if term.kind == "apply" else "", inputs, term.dtype)
+        work[size] += cost
+    return work
+
+
+@functools.lru_cache(1024)
+def _size_and_cost(name: str, inputs: tuple[DType, ...], output: DType) -> tuple[int, int]:
+    return max(COMPUTED[x].bits + 7 for x in (output, *inputs)) // 8, table.cost(name, inputs, output) if name else 1
+
+
+@functools.cache
+def state_dtypes(name: str, dtype: DType) -> tuple[DType, ...]:
+    """Of the parts of a reducer's state."""
+    types = [x.type for x in reducer(name, dtype).identity(Builder())]
+    return tuple(np.dtype("?" if x is BOOL else f"{x.kind}{x.bits // 8}") for x in types)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 import threading
 import time
@@ -21,6 +22,7 @@ from lazyarr.runtime.device import named
 from lazyarr.runtime.memory import Buffer
 
 MAX_PLANS = 512
+_WORD = operator.attrgetter("word")
 
 # One evaluation at a time: each uses every core, and decides from reference counts what it may overwrite.
 lock = threading.RLock()
@@ -81,7 +83,7 @@ class _Batch:
         if profiles := profiling.active():
             self.device.synchronize()
             start = time.perf_counter()
-        words = b"".join([operands[slot].word for slot in self.executable.slots])
+        words = b"".join(map(_WORD, map(operands.__getitem__, self.executable.slots)))
         grace = functools.partial(self.settle, nodes, operands) if self.destroys else None
         fault = self.executable.run(words, threads, grace)
         if fault:

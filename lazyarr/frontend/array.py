@@ -183,7 +183,8 @@ def lazy(node: Node, shape: Shape, layout: Layout | None = None, kind: type[Arra
     """A new array on a cell of its own."""
     array = new(kind)
     array._host = array._owner = None
-    array._cell = cell = Cell(node)
+    array._cell = cell = new(Cell)  # as its `__init__` does, a call sooner
+    cell.node, cell.device, cell.streak = node, current().device, 0
     array._layout = layout
     array._shape = shape
     if node.args:

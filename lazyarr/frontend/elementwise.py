@@ -24,7 +24,7 @@ from lazyarr.frontend.array import (
     result,
 )
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
-from lazyarr.frontend.loops import Loop, Recipe, make_recipe, resolve
+from lazyarr.frontend.loops import Loop, make_recipe, resolve
 from lazyarr.frontend.order import memory_order, named_order, packed
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import (
@@ -52,7 +52,7 @@ from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED
 
 MAX_RECIPES = 4096
-_recipes: dict[tuple[Any, ...], Recipe] = {}
+_recipes: dict[tuple[Any, ...], tuple[Any, ...]] = {}  # A plain tuple is unpacked sooner than a `Recipe`.
 
 _HOST = np.ndarray
 _STRONG = frozenset(kind for kind in KNOWN_TYPES if np.dtype(kind) in COMPUTED)
@@ -71,10 +71,7 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any], streak: int = 0) -> Any:
     at_hand = False
     for x in inputs:
         kind = type(x)
-        if kind in LAZY_TYPES and x._host is None:
-            cell = x._cell
-            if cell.device != now.device:
-                return call_with(ufunc, inputs)
+        if kind in LAZY_TYPES and x._host is None and (cell := x._cell).device == now.device:
             arg = cell.node
             forms += x._layout or x._shape, arg.size, arg.dtype
         elif kind in WEAK:
@@ -98,34 +95,37 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any], streak: int = 0) -> Any:
             return _call_power(*inputs)
         if not at_hand and passing.goes_to_numpy(ufunc, inputs):
             return passing.run(ufunc, inputs)
-        if (recipe := make_recipe(ufunc, forms[1:])) is None:
+        if (made := make_recipe(ufunc, forms[1:])) is None:
             return call_with(ufunc, inputs)
         if len(_recipes) >= MAX_RECIPES:
             _recipes.clear()
-        _recipes[key] = recipe
-    name, inside, size, dtype, numbers, views, casts, shape, result_layout, kind = recipe
+        recipe = _recipes[key] = tuple(made)
+    name, inside, size, dtype, steps, shape, result_layout, kind = recipe
     if errors_raise():
         return call_with(ufunc, inputs)
     if size < now.eager_size and not streak:
         del args, arg  # They would make their memory look shared.
         return _call_small(ufunc, inputs)
-    for number, to in numbers:
-        try:
-            args[number] = constant(args[number], to)
-        except OverflowError:
-            return call_with(ufunc, inputs)
-    for number, walk, extents, count in views:
+    for number, walk, extents, count, to in steps:
         arg = args[number]
-        args[number] = Node(VIEW, walk, (arg,), extents, count, arg.dtype)
-    for number, to in casts:
-        args[number] = cast(args[number], to)
+        if walk:
+            args[number] = Node(VIEW, walk, (arg,), extents, count, to)
+        elif type(arg) is Node:
+            args[number] = cast(arg, to)
+        else:
+            try:
+                args[number] = constant(arg, to)
+            except OverflowError:
+                return call_with(ufunc, inputs)
     return lazy(Node(MAP, name, tuple(args), inside, size, dtype), shape, result_layout, kind)
 
 
 def _is_plain(array: Array) -> bool:
     """Whether a direct array has kernels, and the same memory order as its snapshot."""
     host = array._host
-    return bool(host.dtype in COMPUTED and host.size and (host.flags.forc or array._cell is not None))
+    return bool(
+        host is not None and host.dtype in COMPUTED and host.size and (host.flags.forc or array._cell is not None)
+    )
 
 
 def _call_small(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:

@@ -117,7 +117,7 @@ def export(arrays: Sequence[Array]) -> list[Any]:
     for array in arrays:
         part = None
         if array._host is None and (cell := array._cell).home().node.buffer is None:
-            part = packed_node(array)
+            part = packed_node(array) if array._layout else (cell.node, None)
             placed.append((part[0], cell.device))
         parts.append(part)
     handed = compute(placed, True) if placed else {}

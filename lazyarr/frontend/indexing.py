@@ -13,7 +13,18 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting, selection
-from lazyarr.frontend.array import Array, Scalar, direct, direct_view, is_row, layout_of, ndarray, result, view_of
+from lazyarr.frontend.array import (
+    MIN_ROWS,
+    Array,
+    Scalar,
+    direct,
+    direct_view,
+    is_row,
+    layout_of,
+    ndarray,
+    result,
+    view_of,
+)
 from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.cells import close
 from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy, unwrapped
@@ -157,7 +168,7 @@ def _sliced(array: Array, key: Any) -> Any:
     if size < current().eager_size:
         if hosting.try_open(array):
             return get_item(array, key)
-    elif is_row(size, array._cell.home().node.size) and hosting.open_for_rows(array):
+    elif size * MIN_ROWS <= (whole := array._cell.node.size) and is_row(size, whole) and hosting.open_for_rows(array):
         return get_item(array, key)
     return view_of(array, layout) if size and layout.shape else _get(array, key)
 

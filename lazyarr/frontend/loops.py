@@ -60,9 +60,8 @@ class Recipe(NamedTuple):
     inside: Shape
     size: int
     dtype: DType
-    numbers: list[tuple[int, DType]]  # the position and the dtype of each Python number
-    views: list[tuple[int, Layout, Shape, int]]  # the position, and the layout, shape and size of the view
-    casts: list[tuple[int, DType]]
+    # An argument's position, and the layout, shape, size and dtype of a view of it. With no layout it is converted.
+    steps: list[tuple[int, Layout | None, Shape, int, DType]]
     shape: Shape
     layout: Layout | None
     kind: type[Array]
@@ -87,9 +86,8 @@ def make_recipe(ufunc: np.ufunc, forms: Sequence[Any]) -> Recipe | None:
         tuple([shape[axis] for axis in order]),
         math.prod(shape),
         loop.outputs[0],
-        [(k, to) for k, to in enumerate(loop.inputs) if type(kinds[k]) is type],
-        [(k, walk, walk.shape, walk.size) for k, walk in walks.items() if walk],
-        [(k, to) for k, to in enumerate(loop.inputs) if type(kinds[k]) is not type and kinds[k] != to],
+        [(k, walk, walk.shape, walk.size, kinds[k]) for k, walk in walks.items() if walk]
+        + [(k, None, (), 0, to) for k, to in enumerate(loop.inputs) if type(kinds[k]) is type or kinds[k] != to],
         shape,
         None if order == sorted(order) else packed(shape, order),
         ndarray if shape else SCALAR_TYPES[loop.outputs[0].kind],

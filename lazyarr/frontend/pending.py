@@ -33,6 +33,7 @@ class _Watch:
         self.operations = 0  # since the last evaluation
         self.next_check = pool.allocated + CHECK_BYTES
         self.site: object = None  # of the last cut
+        self.took_all: object = None  # the last cut, if it evaluated every pending array
         self.fewest: tuple[int, object] | None = None  # the site with the fewest live arrays, while there is none yet
 
     def check(self, fresh: bool) -> None:
@@ -64,8 +65,12 @@ class _Watch:
         live = [cell for cell in live if cell.node.args]
         self.cells = [ref(cell) for cell in (live[-RECHECKED:] if depth else live)]
         for device, nodes in _by_device((cell.node, cell.device) for cell in live).items():
-            pinning, deep = cuts.choose(nodes, depth or cuts.DEEP)
-            _evaluate_quietly(pinning + deep if depth or pinning else [], device)
+            turn = self.site, depth, [node.shape for node in nodes]
+            if turn != self.took_all:  # Choosing takes as long as finding the plan.
+                pinning, deep = cuts.choose(nodes, depth or cuts.DEEP)
+                self.took_all = turn if self.site and depth and not pinning and deep == nodes else None
+                nodes = pinning + deep if depth or pinning else []
+            _evaluate_quietly(nodes, device)
         self.next_check = pool.allocated + CHECK_BYTES
 
 
@@ -98,8 +103,8 @@ def note(cell: Cell, fresh: bool = False) -> None:
     """Call when `cell` has been pointed at a new pending node, or is `fresh` with one."""
     watch = _local.watch
     watch.cells.append(ref(cell))
-    watch.operations += 1
-    if watch.operations >= MAX_OPERATIONS or pool.allocated >= watch.next_check:
+    watch.operations = operations = watch.operations + 1
+    if operations >= MAX_OPERATIONS or pool.allocated >= watch.next_check:
         watch.check(fresh)
 
 
@@ -129,7 +134,7 @@ def compute(placed: Sequence[tuple[Node, str]], export: bool = False) -> dict[No
     Cuts are counted from here, so a function that is called again is cut as before.
     """
     watch = _local.watch
-    watch.operations, watch.site = 0, None
+    watch.operations, watch.site, watch.took_all = 0, None, None
     if len(watch.cells) > 4 * MAX_OPERATIONS:  # A chain that none of these evaluations reaches may be growing.
         watch.cut(2 * MAX_OPERATIONS)
     if len(placed) == 1:

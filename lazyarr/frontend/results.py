@@ -54,10 +54,13 @@ def get(tree: Any) -> Any:
         for x in tree:
             if type(x) is not ndarray or (host := x._host) is None or host.nbytes >= POOLED_BYTES:
                 break
-            copies.append(host.copy("K"))
+            copies.append(host.__copy__())
         else:
             return type(tree)(copies)
-        if LAZY_TYPES.issuperset(map(type, tree)):
+        for x in tree:
+            if type(x) not in LAZY_TYPES:
+                break
+        else:
             return type(tree)(hosting.export(tree))
     values = iter(hosting.export(arrays_in(tree)))
     return map_arrays(tree, lambda _: next(values))

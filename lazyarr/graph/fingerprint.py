@@ -61,9 +61,11 @@ def _discover(roots: Sequence[Node]) -> tuple[list[Node], Structure]:
         args = node.args
         fields += node.kind, node.attr, node.dtype, node.shape, node.seen, node.hints, len(args)
         for arg in args:
-            number = numbers.setdefault(arg, count)
-            edges.append(number)
-            if number == count:
+            if arg in numbers:
+                edges.append(numbers[arg])
+            else:
+                numbers[arg] = count
+                edges.append(count)
                 nodes.append(arg)
                 count += 1
     return nodes, _structure(tuple(fields), tuple(edges))

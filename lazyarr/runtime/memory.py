@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Below this the C allocator recycles memory well enough.
-POOLED_BYTES = 1 << 17
+POOLED_BYTES = 1 << 18
 POOL_CAP = 1 << 30
 # A block that this many allocations have passed over is given back.
 MAX_AGE = 64

@@ -1,12 +1,16 @@
 """Loops over elements, rows and shrinking slices of large arrays run in NumPy, and large work still fuses."""
 
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import lazyarr as la
 from asv_bench import drop_in
+from lazyarr.engine import evaluation
+from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
 from lazyarr.runtime.memory import pool
 
 N = 300
@@ -14,7 +18,7 @@ N = 300
 
 @pytest.fixture(autouse=True)
 def default_settings():
-    with la.config(eager_size=16384):
+    with la.config(eager_size=DEFAULT_EAGER_SIZE):
         yield
 
 
@@ -35,6 +39,49 @@ def test_shrinking_slices_are_not_planned_one_by_one(name):
         got = drop_in.PROGRAMS[name](la, N).get()
     np.testing.assert_allclose(got, drop_in.PROGRAMS[name](np, N), rtol=1e-12)
     assert len(profile.launches) < 40
+
+
+def recurrence(xp, a, b):
+    for i in range(1, len(a)):
+        a[i] = a[i - 1] * 0.5 + b[i]
+    return a
+
+
+def history(xp, a, b):
+    u = b[0].copy()
+    for i in range(len(a)):
+        u = xp.sqrt(u * u + 1)
+        a[i] = u
+    return a
+
+
+def gaps(xp, a, b):
+    for row in a:
+        row[row < 0.01] = row[row > 0.5][: int((row < 0.01).sum())]
+    return a
+
+
+@pytest.mark.parametrize("loop", [recurrence, history, gaps])
+def test_large_rows_are_not_planned_one_by_one(loop):
+    a, b = np.random.default_rng(0).random((2, 150, 10_000))
+    before = evaluation._runnable.cache_info().misses
+    got = loop(la, la.array(a), la.array(b)).get()
+    np.testing.assert_array_equal(got, loop(np, a, b))
+    assert evaluation._runnable.cache_info().misses - before < 40
+
+
+def test_threads_may_read_elements_and_the_whole_of_one_array():
+    def read(k):
+        return [sum(shared[i, k] for i in range(40)) if k % 2 else float((shared + k).sum()) for _ in range(30)]
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        shared = la.array(np.ones((N, N)))[::2]
+        with ThreadPoolExecutor(4) as threads:
+            assert list(threads.map(read, range(4))) == [[x] * 30 for x in (N * N / 2, 40, 3 * N * N / 2, 40)]
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_thin_loops_do_not_copy_the_base():

@@ -4,12 +4,14 @@ Each figure stands between `<!-- begin NAME -->` and `<!-- end NAME -->`. Use a 
 """
 
 import argparse
+import functools
 import importlib.metadata
 import platform
 import re
 from pathlib import Path
 from statistics import geometric_mean
 
+from asv_bench import drop_in
 from benchmarks import charts, checks
 from benchmarks.engines import PEERS, TITLES
 from benchmarks.timing import (
@@ -18,6 +20,7 @@ from benchmarks.timing import (
     empty_cache,
     measure_all,
     measure_size,
+    microseconds,
     over_best_peer,
     over_numpy,
 )
@@ -118,11 +121,20 @@ def sizes(options):
     replace(README, "small", f"A ten-operation formula {loss if slower else 'beats NumPy at every size measured'}.")
 
 
+def loops(options):
+    rows = []
+    for name in drop_in.PROGRAMS:
+        calls = (functools.partial(drop_in.time_program, name, engine) for engine in ("numpy", "lazyarr"))
+        theirs, ours = microseconds(*calls)
+        rows.append([name, number(theirs / 1e3), number(ours / 1e3), f"{theirs / ours:.2f}x"])
+    replace(PAGE, "loops", markdown(["Program (ms)", "NumPy", "lazyarr", "Over NumPy"], rows), setting(["numpy"]))
+
+
 def costs(options):
     replace(PAGE, "costs", markdown(["Cost", "Figure"], checks.run_checks(checks.CHECKS)), setting(["numpy"]))
 
 
-PARTS = {part.__name__: part for part in (yardstick, pipelines, sizes, costs)}
+PARTS = {part.__name__: part for part in (yardstick, pipelines, sizes, loops, costs)}
 
 
 def main():

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lazyarr.runtime.device import transfer_listeners
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Launch(NamedTuple):
@@ -110,7 +110,7 @@ transfer_listeners.append(_note_transfer)
 def user_frame() -> FrameType:
     """The innermost frame that is not lazyarr's own."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return frame
 

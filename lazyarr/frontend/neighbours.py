@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.engine.profiling import PACKAGE
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.dispatch import FUNCTIONS, named_after
 from lazyarr.frontend.fallback import through_numpy
 from lazyarr.frontend.snapshots import snapshot
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _libraries: dict[str, bool] = {}  # by file
 
 
@@ -28,7 +28,7 @@ def is_library(caller: FrameType) -> bool:
     file = caller.f_code.co_filename
     if file not in _libraries:
         aware = any(type(x) is ModuleType and x.__name__.startswith("lazyarr") for x in caller.f_globals.values())
-        _libraries[file] = file.startswith(_PACKAGE) or (f"-packages{os.sep}" in file and not aware)
+        _libraries[file] = file.startswith(PACKAGE) or (f"-packages{os.sep}" in file and not aware)
     return _libraries[file]
 
 
@@ -38,7 +38,7 @@ def snapshot_for(caller: FrameType | None, array: Array) -> NDArray[Any]:
         caller = caller.f_back
     if caller and caller.f_globals.get("__name__", "").startswith("pandas."):
         return np.asarray(array.get())
-    if caller and caller.f_code.co_filename.startswith(_PACKAGE):
+    if caller and caller.f_code.co_filename.startswith(PACKAGE):
         return hosting.frozen(array)
     return snapshot(array, for_library=caller is None or is_library(caller))
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
-from lazyarr.engine import profiling, settings
+from lazyarr.engine import settings
 from lazyarr.frontend import hosting, results
 from lazyarr.frontend.array import Array, is_pending, laid_out, located, ndarray
-from lazyarr.interop.lending import LENDABLE, lazy_copy, surrender
+from lazyarr.interop.lending import LENDABLE, lazy_copy, run_plainly, surrender
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.runtime.memory import pool
 
@@ -36,9 +36,12 @@ def _within_worker() -> AbstractContextManager[None]:
 
 
 class Chain:
-    """Dask's tasks, in order, as a function from the values of `sources` to those of `results`."""
+    """Dask's tasks, in order, as a function from the values of `sources` to those of `results`.
 
-    def __init__(self, sources: Sequence[Any], tasks: Sequence[tuple[Any, Any]], results: Sequence[Any]) -> None:
+    Each task comes with its key, and with whether it may be given lazy arrays.
+    """
+
+    def __init__(self, sources: Sequence[Any], tasks: Sequence[tuple[Any, Any, bool]], results: Sequence[Any]) -> None:
         self.sources, self.tasks, self.results = sources, tasks, results
 
     def __call__(self, *values: Any) -> Any:
@@ -46,10 +49,12 @@ class Chain:
             return surrender(self.record(values), {})
 
     def record(self, values: Sequence[Any]) -> Any:
-        last_use = {source: key for key, task in self.tasks for source in task.dependencies}
+        last_use = {source: key for key, task, _ in self.tasks for source in task.dependencies}
         known = dict(zip(self.sources, values))
-        for key, task in self.tasks:
-            known[key] = _call(task, {x: known.pop(x) if last_use[x] == key else known[x] for x in task.dependencies})
+        for key, task, takes_ours in self.tasks:
+            inputs = {x: known.pop(x) if last_use[x] == key else known[x] for x in task.dependencies}
+            known[key] = _call(task, inputs, takes_ours)
+            del inputs  # The planner stores what anybody holds.
         return known[self.results[0]] if len(self.results) == 1 else tuple(known[key] for key in self.results)
 
 
@@ -63,26 +68,22 @@ def _private(value: Any) -> Any:
     return lazy_copy(np.asarray(host))
 
 
-def _call(task: Any, inputs: dict[Any, Any]) -> Any:
+def _call(task: Any, inputs: dict[Any, Any], takes_ours: bool) -> Any:
     """Dask may run any task twice, so one that cannot do with lazy arrays runs again on NumPy's."""
-    # A chunk's key is a tuple. Any other ndarray is the user's own argument, such as the target of `store`.
-    private = {
-        key: value if type(value) in LENDABLE and not isinstance(key, tuple) else _private(value)
-        for key, value in inputs.items()
-    }
-    try:
-        return task(private)
-    except Exception:
-        if not any(isinstance(x, Array) for x in private.values()):
-            raise
-    del private
-    plain = results.get(inputs)
-    start = time.perf_counter()
-    value = task(plain)
+    if takes_ours:
+        # A chunk's key is a tuple. Any other ndarray is the user's own argument, such as the target of `store`.
+        private = {
+            key: value if type(value) in LENDABLE and not isinstance(key, tuple) else _private(value)
+            for key, value in inputs.items()
+        }
+        try:
+            return task(private)
+        except Exception:
+            if not any(isinstance(x, Array) for x in private.values()):
+                raise
+        del private
     name = str(task.key[0] if isinstance(task.key, tuple) else task.key).rpartition("-")[0]
-    for profile in profiling.active():
-        profile.fallbacks.append(profiling.Fallback(name, profiling.user_line(), time.perf_counter() - start))
-    return value
+    return run_plainly(name, functools.partial(task, results.get(inputs)))
 
 
 def size_of(array: Array) -> int:

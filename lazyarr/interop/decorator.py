@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, TypeVar, cast
 
@@ -14,7 +13,8 @@ import numpy as np
 
 from lazyarr.frontend import borrowing
 from lazyarr.frontend.array import Array
-from lazyarr.interop.lending import LENDABLE, lend, surrender
+from lazyarr.interop.lending import LENDABLE, lend, run_plainly, surrender
+from lazyarr.interop.reach import Reach, codes, package_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,17 +33,18 @@ def fuse(function: Function) -> Function:
     suspends = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
     if any(test(function) for test in suspends):
         raise TypeError("fuse cannot take a generator or a coroutine: its body would run after the call has ended")
-    body = _seeing_lazyarr(function)
+    body, is_own = _seeing_lazyarr(function), functools.partial(_is_own, package_of(function))
 
     @functools.wraps(function)
     def fused(*args: Any, **kwargs: Any) -> Any:
-        if _is_also_listed((*args, *kwargs.values())):
-            return function(*args, **kwargs)
         call = _Call()
+        lent_args = [*map(call.lent, args)]
+        lent_kwargs = kwargs and {name: call.lent(value) for name, value in kwargs.items()}
+        if call.read_later and call.overlaps(Reach([function, *lent_args, *lent_kwargs.values()], is_own)):
+            # NumPy could write to an argument by that other way, behind the back of what is pending on it.
+            return run_plainly(getattr(function, "__name__", "fuse"), lambda: function(*args, **kwargs))
         try:
-            if kwargs:
-                kwargs = {name: call.lent(value) for name, value in kwargs.items()}
-            value = body(*map(call.lent, args), **kwargs)
+            value = body(*lent_args, **lent_kwargs)
             # A caller that passes our arrays alone, as another fused function does, goes on fusing.
             return value if call.lazy_caller and not call.loans else surrender(value, call.originals)
         finally:
@@ -52,24 +53,20 @@ def fuse(function: Function) -> Function:
     return cast(Function, fused)
 
 
-def _is_also_listed(values: tuple[Any, ...]) -> bool:
-    """Whether a list or dict among the arguments reaches the memory of another: we would not see writes through it."""
-    return any(
-        type(x) in LENDABLE and np.may_share_memory(x, item)
-        for box in values
-        if type(box) in (list, dict)
-        for item in itertools.islice(box.values() if type(box) is dict else box, 64)
-        if isinstance(item, np.ndarray)
-        for x in values
-    )
+def _is_own(package: str, function: FunctionType) -> bool:
+    """Whether it is in `package`, or else in no library. A library writes only to the arrays that it is given."""
+    home = package_of(function)
+    is_library = home == "lazyarr" or home in sys.stdlib_module_names or "-packages" in function.__code__.co_filename
+    return home == package or not is_library
 
 
 class _Call:
-    __slots__ = ("lazy_caller", "loans", "originals")
+    __slots__ = ("lazy_caller", "loans", "originals", "read_later")
 
     def __init__(self) -> None:
         self.loans: dict[int, Array] = {}  # by the id of NumPy's array, so that `a is b` stays true
         self.originals: dict[int, Any] = {}  # by the id of ours
+        self.read_later: list[Any] = []  # the originals of the lazy loans
         self.lazy_caller = False
 
     def lent(self, value: Any, depth: int = 0) -> Any:
@@ -77,6 +74,8 @@ class _Call:
             if id(value) not in self.loans:
                 array = self.loans[id(value)] = lend(value)
                 self.originals[id(array)] = value
+                if array._host is None:
+                    self.read_later.append(value)
             return self.loans[id(value)]
         if isinstance(value, tuple) and depth < _MAX_NESTING:
             items = [self.lent(item, depth + 1) for item in value]
@@ -88,10 +87,14 @@ class _Call:
             self.lazy_caller = True
         return value
 
+    def overlaps(self, reach: Reach) -> bool:
+        others = [x for x in reach.objects if issubclass(type(x), np.ndarray) and x.flags.writeable]
+        return any(np.may_share_memory(other, host) for other in others for host in self.read_later)
+
     def end(self) -> None:
         """What the function has put aside, still pending, must not see the caller's later writes."""
         if borrowing.readers:
-            for host in self.originals.values():
+            for host in self.read_later:
                 if host.flags.writeable or not borrowing.is_mapped(host):
                     borrowing.protect(host)
 
@@ -110,13 +113,6 @@ class _Globals(dict[str, Any]):
         return sys.modules["lazyarr"] if value is np else value
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
 def _needs_real_globals(code: CodeType) -> bool:
     import dis
 
@@ -126,7 +122,7 @@ def _needs_real_globals(code: CodeType) -> bool:
 
 def _seeing_lazyarr(function: Callable[..., Any]) -> Callable[..., Any]:
     """NumPy hands most calls on our arrays over to us, but not `np.asarray`, `np.zeros` or `isinstance`."""
-    if type(function) is not FunctionType or any(map(_needs_real_globals, _codes(function.__code__))):
+    if type(function) is not FunctionType or any(map(_needs_real_globals, codes(function.__code__))):
         return function
     names = _Globals(function.__globals__)
     body = FunctionType(function.__code__, names, function.__name__, function.__defaults__, function.__closure__)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.engine import profiling
 from lazyarr.engine.settings import current
 from lazyarr.frontend import borrowing, hosting, results
 from lazyarr.frontend.array import Array, Scalar, direct, laid_out, lazy, view_of
@@ -36,10 +39,11 @@ def lazy_copy(host: NDArray[Any]) -> Array:
 
 
 def lend(original: NDArray[Any]) -> Array:
-    """An array on the memory of `original`. It reads that memory when it is evaluated, and writes to it at once."""
+    """An array that writes to the memory of `original` at once. If it is lazy, it reads that when it is evaluated."""
     host = np.asarray(original)
     if not _is_for_kernels(host):
-        return direct(host, original)
+        # A small one passes for a view of our own, of which a pending reader takes a snapshot.
+        return direct(host, direct(host) if host.size < max(current().eager_size, 2) else original)
     # Operations on the lazy form are recorded in a third of the time.
     if host.flags.c_contiguous:
         array: Array = lazy(_NOTHING, host.shape)
@@ -52,6 +56,15 @@ def lend(original: NDArray[Any]) -> Array:
     del cell.node
     cell.__class__ = Pinned
     return array if host.flags.writeable else view_of(array, array._layout or dense(host.shape), ReadOnly(cell))
+
+
+def run_plainly(name: str, call: Callable[[], Any]) -> Any:
+    """For a user's function that must have NumPy's own arrays. The profile lists it as a fallback."""
+    start = time.perf_counter()
+    value = call()
+    for profile in profiling.active():
+        profile.fallbacks.append(profiling.Fallback(name, profiling.user_line(), time.perf_counter() - start))
+    return value
 
 
 def surrender(tree: Any, known: dict[int, Any]) -> Any:

@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.engine.profiling import PACKAGE
 from lazyarr.frontend import array
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _INSTALLED = ("site-packages", "dist-packages")
 
 
@@ -27,7 +27,7 @@ class Program:
 
     def __init__(self, root: str) -> None:
         self.root = root
-        libraries = [sysconfig.get_path("stdlib"), _PACKAGE, site.getusersitepackages(), *site.getsitepackages()]
+        libraries = [sysconfig.get_path("stdlib"), PACKAGE, site.getusersitepackages(), *site.getsitepackages()]
         # A library that is run as the program is the user's own.
         self._libraries = tuple(x for x in map(_directory, libraries) if not _directory(root).startswith(x))
         self._owns_file = functools.cache(self._is_own)

@@ -19,7 +19,6 @@ from lazyarr.engine import profiling, settings
 from lazyarr.interop.line_profile import LineProfile
 from lazyarr.interop.redirection import in_every_thread, redirect
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # What is entered here lasts as long as the process: exit handlers are part of the program.
 _contexts = contextlib.ExitStack()
 
@@ -140,7 +139,7 @@ def _report_without_our_frames(error: BaseException) -> None:
 def _without_ours(entry: TracebackType | None) -> TracebackType | None:
     kept = []
     while entry:
-        if not entry.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        if not entry.tb_frame.f_code.co_filename.startswith(profiling.PACKAGE):
             kept.append(entry)
         entry = entry.tb_next
     for each in reversed(kept):

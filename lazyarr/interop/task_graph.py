@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dask.array as da
-from dask._task_spec import convert_legacy_graph
+import numpy as np
 from dask.base import tokenize
 from dask.blockwise import Blockwise
-from dask.core import flatten
+from dask.core import flatten, get, get_dependencies, istask
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import Alias, Task, TaskRef
+from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
 from lazyarr.interop.chunks import Chain
+from lazyarr.interop.reach import Reach, package_of
 
 Key = Any
 
+_TAKE_ANY_ARRAY = sys.stdlib_module_names | {"dask", "distributed", "lazyarr", "numpy", "toolz", "xarray"}
 _LATER_STAGE = re.compile("-(partial|aggregate)-")
 
 
@@ -32,11 +36,32 @@ def fuse_together(arrays: Sequence[Any]) -> list[Any]:
     return [x if name == x.name else da.Array(fused, name, x.chunks, meta=x._meta) for x, name in zip(arrays, names)]
 
 
+def _node(graph: dict[Key, Any], key: Key) -> Any:
+    """Dask's older way to write a task, as nested tuples, becomes a `Task`. None if the data is on a cluster."""
+    value = graph[key]
+    if isinstance(value, TaskRef):
+        value = Alias(key, value.key)
+    if isinstance(value, GraphNode):
+        return None if isinstance(value, Alias) and value.target == key else value
+    sources = list(get_dependencies(graph, key))
+    if not (sources or istask(value) or type(value) is list):
+        return DataNode(key, value)
+    if sources and type(value) is type(sources[0]) and not istask(value):
+        return Alias(key, value)
+    return Task(key, functools.partial(_run_tuples, key, value, sources), *map(TaskRef, sources))
+
+
+def _run_tuples(key: Key, task: Any, sources: list[Key], *values: Any) -> Any:
+    return get({key: task}, [key], dict(zip(sources, values)))[0]
+
+
 class _Rewrite:
     def __init__(self, graph: Any, outputs: dict[Key, None], token: str) -> None:
         self.old, self.outputs, self.token = graph, outputs, token
         self.layer_of = {key: name for name, layer in graph.layers.items() for key in layer}
-        self.nodes = convert_legacy_graph(dict(graph))
+        tasks = dict(graph)
+        self.nodes = {key: node for key in tasks if (node := _node(tasks, key)) is not None}
+        self.verdicts: dict[str, bool] = {}  # of `takes_ours`, by layer
         self.consumers: defaultdict[Key, list[Key]] = defaultdict(list)
         for key, node in self.nodes.items():
             for source in node.dependencies:
@@ -69,6 +94,13 @@ class _Rewrite:
             return True
         sources = list(node.dependencies)
         return len(sources) == 1 and self.is_blockwise(sources[0]) and len(self.consumers[sources[0]]) == 1
+
+    def takes_ours(self, key: Key) -> bool:
+        """Not if other code in its layer names NumPy's class, as in a test that a lazy array would fail."""
+        if (layer := self.layer_of[key]) not in self.verdicts:
+            reach = Reach([self.nodes[key]], lambda x: package_of(x) not in _TAKE_ANY_ARRAY, ("func", "args", "kwargs"))
+            self.verdicts[layer] = "ndarray" not in reach.names and all(x is not np.ndarray for x in reach.objects)
+        return self.verdicts[layer]
 
     def starts_a_reduction(self, key: Key) -> bool:
         """Dask tells the later stages of a reduction by their names alone."""
@@ -123,7 +155,7 @@ class _Rewrite:
             yield layer, last.substitute({x: self.key(x) for x in sources}, key=self.key(keys[0])), needs
             return
         results = [key for key in keys if key in self.outputs or not inside.issuperset(self.consumers[key])]
-        chain = Chain(sources, [(key, self.nodes[key]) for key in keys], results)
+        chain = Chain(sources, [(key, self.nodes[key], self.takes_ours(key)) for key in keys], results)
         arguments = [TaskRef(self.key(x)) for x in sources]
         if len(results) == 1:
             yield layer, Task(self.key(keys[-1]), chain, *arguments), needs

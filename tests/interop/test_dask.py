@@ -118,7 +118,7 @@ def test_a_function_that_writes_to_its_chunk_changes_no_other_tasks_input():
 
 def test_a_function_that_needs_real_arrays_gets_them_and_its_errors_are_its_own():
     def real_only(block):
-        return np.ndarray.view(block) + 1
+        return HOST.__class__.view(block) + 1
 
     def failing(block):
         raise LookupError("on purpose")
@@ -128,6 +128,32 @@ def test_a_function_that_needs_real_arrays_gets_them_and_its_errors_are_its_own(
     assert [x.name for x in profile.fallbacks] == ["real_only"] * CHUNKS
     with pytest.raises(LookupError, match="on purpose"):
         computed(fuse(chunked().map_blocks(failing, meta=np.empty((0, 0)))))
+
+
+def is_real(block):
+    return isinstance(block, np.ndarray)
+
+
+def test_a_function_that_asks_for_numpys_class_gets_it():
+    def tests_it(block, kinds=(list, np.ndarray)):
+        return block + isinstance(block, kinds)
+
+    for function in (tests_it, lambda block: block + is_real(block)):
+        x = chunked() * 2
+        for plain in (x.map_blocks(function), x.map_overlap(function, depth=1), da.apply_gufunc(function, "()->()", x)):
+            result, profile = computed(fuse(plain))
+            assert_array_equal(result, HOST * 2 + 1)
+            assert profile.launches and len(profile.fallbacks) == CHUNKS
+
+
+def test_tasks_that_are_written_as_tuples():
+    graph = {
+        "data": HOST,
+        "same": "data",
+        ("made", 0, 0): (np.add, (np.sum, ["data", "same"], 0), 1),
+    }
+    x = da.Array(graph, "made", [(n,) for n in HOST.shape], dtype=float)
+    assert_array_equal(computed(fuse(x * 3))[0], (HOST + HOST + 1) * 3)
 
 
 def test_xarray_objects_come_back_as_they_went_in():

@@ -1,6 +1,7 @@
 """`fuse` is the same function, on fewer passes over memory."""
 
 import collections
+import functools
 import pickle
 
 import numpy as np
@@ -23,6 +24,7 @@ def twice(x):
     return scale * x
 
 
+@pytest.mark.cpu_only
 def test_outputs_are_numpys_and_share_one_kernel_and_nothing_else_is_allocated(allocated):
     Pair = collections.namedtuple("Pair", "total product")
 
@@ -221,12 +223,52 @@ def test_what_would_run_after_the_call_is_refused():
         la.fuse(data())
 
 
-def test_an_argument_may_also_be_reached_through_a_list():
-    @la.fuse
-    def doubled_then_cleared(a, box):
-        doubled = a * 2
-        box[0][:] = 0
-        return doubled
+class Solver:
+    __slots__ = ("rate", "state", "unset")
 
-    a = np.ones(200_000)
-    assert (doubled_then_cleared(a, [a])[0], a[0]) == (2, 0)
+    def __init__(self, u):
+        self.state, self.rate = {"fields": [u[::-1]]}, 2
+
+    def clear(self):
+        self.state["fields"][0][:] = getattr(self, "unset", 0)
+
+    @la.fuse
+    def scaled(self, u):
+        return u * self.rate
+
+    @la.fuse
+    def scaled_then_cleared(self, u):
+        scaled = u * self.rate
+        self.clear()
+        return scaled
+
+
+@pytest.mark.parametrize("way", ["self", "list", "closure", "global"])
+def test_an_argument_may_be_written_by_another_way(way, monkeypatch):
+    a = np.ones(N)
+    monkeypatch.setitem(globals(), "scale", a if way == "global" else None)
+    function = {
+        "self": Solver(a).scaled_then_cleared,
+        "list": functools.partial(la.fuse(lambda x, box: (x * 2, box[0].fill(0))[0]), box=[a]),
+        "closure": la.fuse(lambda x: (x * 2, a.fill(0))[0]),
+        "global": la.fuse(lambda x: (x * 2, scale.fill(0))[0]),
+    }[way]
+    with la.profile() as profile:
+        assert (function(a)[0], a[0]) == (2, 0)
+    assert len(profile.fallbacks) == 1
+
+
+@pytest.mark.cpu_only
+def test_a_small_argument_is_read_when_it_is_used():
+    small = np.ones(3)
+    function = la.fuse(lambda x, y: (x[:, None] * y, small.fill(0), y.__setitem__(0, 5))[0])
+    with la.config(eager_size=1000), la.profile() as profile:
+        assert_array_equal(function(data(), small), data()[:, None] * np.ones(3))
+    assert profile.launches and small.tolist() == [5, 0, 0]
+
+
+def test_an_attribute_that_the_method_never_names_does_not_stop_fusion():
+    a = data()
+    with la.profile() as profile:
+        assert_array_equal(Solver(a).scaled(a), 2 * a)
+    assert (len(profile.launches), len(profile.fallbacks)) == (1, 0)

@@ -15,12 +15,12 @@ from lazyarr.interop.task_graph import fuse_together
 
 __all__ = ["fuse"]
 
-Collection = TypeVar("Collection")
+_Collection = TypeVar("_Collection")
 
 chunks.register()
 
 
-def fuse(x: Collection) -> Collection:
+def fuse(x: _Collection) -> _Collection:
     """The same Dask array or xarray object, with each chunk's chain of operations as one task of fused kernels.
 
     Nothing is computed yet, and the results are NumPy's. Arrays in one tuple or list share the work that they share.

@@ -44,7 +44,7 @@ __all__ = [
     "validate",
 ]
 
-Names = Mapping[str, Any] | None
+_Names = Mapping[str, Any] | None
 
 E = expressions.Variables()
 use_vml = False
@@ -58,8 +58,8 @@ _threads: int | None = None  # None leaves it to `lazyarr.config`.
 
 def evaluate(
     ex: str,
-    local_dict: Names = None,
-    global_dict: Names = None,
+    local_dict: _Names = None,
+    global_dict: _Names = None,
     out: Any = None,
     order: str = "K",
     casting: str = "same_kind",
@@ -81,8 +81,8 @@ def evaluate(
 
 def validate(
     ex: str,
-    local_dict: Names = None,
-    global_dict: Names = None,
+    local_dict: _Names = None,
+    global_dict: _Names = None,
     out: Any = None,
     order: str = "K",
     casting: str = "safe",
@@ -101,7 +101,7 @@ def validate(
     return None
 
 
-def re_evaluate(local_dict: Names = None, global_dict: Names = None, _frame_depth: int = 2) -> NDArray[Any]:
+def re_evaluate(local_dict: _Names = None, global_dict: _Names = None, _frame_depth: int = 2) -> NDArray[Any]:
     """Evaluate this thread's latest expression again, on the values that its variables have now."""
     if (last := _last.get(None)) is None:
         raise RuntimeError("there is no expression to evaluate again: call evaluate or validate first")
@@ -158,7 +158,7 @@ def _interpreter(text: object, keywords: dict[str, Any]) -> Interpreter:
     return _parsed(text)
 
 
-def _look_up(names: Sequence[str], local: Names, outer: Names, caller: FrameType) -> list[Any]:
+def _look_up(names: Sequence[str], local: _Names, outer: _Names, caller: FrameType) -> list[Any]:
     near = caller.f_locals if local is None else local
     outer = caller.f_globals if outer is None else outer
     values = []

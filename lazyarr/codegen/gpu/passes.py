@@ -88,6 +88,11 @@ def reducers_of(phase: Phase) -> list[Reducer]:
     return [reducer(output.reducer, output.dtype) for output in phase.outputs if output.reducer]
 
 
+def stalls(phase: Phase) -> bool:
+    """Whether it has a running total in float16, which stalls at other places when it is regrouped."""
+    return any(x.sequential and x.dtype.itemsize == 2 for x in reducers_of(phase))
+
+
 def streams(phase: Phase) -> list[Access]:
     """The accesses that walk memory by their strides alone."""
     written = [output.access for output in phase.outputs if output.kind in ("store", "scan")]

@@ -20,7 +20,7 @@ from lazyarr.codegen.gpu.passes import (
     exchange_bytes,
     groups_for,
     merge_phase,
-    reducers_of,
+    stalls,
     states_for,
     team_for,
     with_loop,
@@ -36,8 +36,7 @@ def schedule(phase: Phase, target: Target, allocate: Allocate, partial: bool = F
     """The order of the sums follows from the shape alone, not from the strides: a scan may be computed again."""
     length, rows = phase.volume(SCANNED), phase.volume(PARALLEL)
     along = math.prod(phase.extents[phase.roles.index(SCANNED) + 1 :]) == 1
-    stalls = any(x.sequential and x.dtype.itemsize == 2 for x in reducers_of(phase))  # float16
-    if length < SHORT_REDUCTION or stalls:
+    if length < SHORT_REDUCTION or stalls(phase):
         team, items = 1, length
     elif along:
         team = team_for(length, target)

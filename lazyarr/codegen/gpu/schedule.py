@@ -25,6 +25,7 @@ from lazyarr.codegen.gpu.passes import (
     per_vector,
     reducers_of,
     renamed,
+    stalls,
     states_for,
     streams,
     team_for,
@@ -189,9 +190,8 @@ def _row_length(stage: Stage) -> int:
 
 
 def _may_regroup(phase: Phase) -> bool:
-    """A short reduction has the same bits under every schedule. Float16 stalls at other places when it is regrouped."""
-    stalls = any(x.sequential and x.dtype.itemsize == 2 for x in reducers_of(phase))
-    return phase.volume(REDUCED) >= SHORT_REDUCTION and not stalls
+    """A short reduction has the same bits under every schedule."""
+    return phase.volume(REDUCED) >= SHORT_REDUCTION and not stalls(phase)
 
 
 def _is_read_along(phase: Phase, shared: int) -> bool:

@@ -30,6 +30,8 @@ from lazyarr.ops.reducers import RUN, Reducer, reducer
 TASKS = 256
 # Ctrl-C is seen between tasks.
 MAX_TASK_POINTS = 1 << 23
+# Small maps get smaller tiles, down to this, so that the shares of the threads come out even.
+MIN_MAP_POINTS = 1024
 MAX_COPIES = 16
 MIN_UNROLLED_POINTS = 1024
 MAX_UNROLLED_TERMS = 1000
@@ -176,7 +178,7 @@ def _tile(band: Band, vector: int | None, sweep: bool) -> Band:
         private = copies > 1 and output.reducer and not reducers_of(phase)[0].sequential
         return tile(band, _fill(band, parallel, phase.volume() // copies)) if private else band
     if len(parallel) == len(band.loops):
-        return _tile_map(band, points)
+        return _tile_map(band, min(points, max(phase.volume() // MANY_ROWS, MIN_MAP_POINTS)))
     inner = phase.volume() // phase.volume(PARALLEL)
     across = vector in parallel
     least = (SWEEP_WIDTH if sweep or SCANNED in phase.roles else 32) if across else 1

@@ -50,6 +50,7 @@ class Pass(NamedTuple):
 
     tasks: int
     calls: list[Call]
+    in_order: bool = False  # A task may wait for the one before it, which must have been started.
     kernel: int = 0  # the number of the kernel that it is part of
 
 
@@ -98,7 +99,7 @@ class Program:
         def pass_of(number: int, start: int, stop: int | None) -> Pass:
             if stop is None:
                 return next(self._passes(stages[number], in_place))
-            (tasks, [(signature, table)], _), steps = first_slices(number, stop - start)
+            (tasks, [(signature, table)], *_), steps = first_slices(number, stop - start)
             return Pass(tasks, [Call(signature, [a + start * b for a, b in zip(table, steps)])])
 
         for item in arrange(stages, lambda slot: memory.get(slot, slot), threads):
@@ -140,7 +141,7 @@ class Program:
             signature, table = split(schedule, Placement(self._word, local, self._fault, streams, states, sweep))
             calls.append(Call(signature._replace(checked=self.checked), table))
         self.scratch_bytes = max(self.scratch_bytes, used)
-        yield Pass(schedules[0].band.tasks, calls)
+        yield Pass(schedules[0].band.tasks, calls, any(x.signature.roles.endswith(SCANNED) for x in calls))
         for merge in merges:
             yield from self._passes(merge, in_place)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import array
 import ctypes
 import functools
-import struct
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,16 +18,17 @@ from lazyarr.codegen.target import Target
 from lazyarr.ir.verifier import InvalidIR
 from lazyarr.runtime import cache, jit, threads
 from lazyarr.runtime.device import Device, Found, Job, Listing
-from lazyarr.runtime.driver import CANCEL, END, FINISH, UNLIMITED, WORK, driver, wave_function
+from lazyarr.runtime.driver import CANCEL, COUNTER_WORDS, END, driver, header
 from lazyarr.runtime.memory import Buffer, allocate, pack_word
 
-# Waking a worker costs the caller about 5 us, and the worker arrives about 50 us later.
-# `2*a + 3*b` is 14 operations an element. On 100,000 it takes 49 us on one thread and 80 us on two.
-MIN_THREADED_WORK = 2_500_000
+# Each thread must get this many operations of each kernel, which take about 8 us. `2*a + 3*b` is 14 an element:
+# on 10,000 a second thread gains nothing, and on 50,000 it turns 30 us into 23.
+MIN_THREAD_WORK = 250_000
 # The caller returns to Python, where Ctrl-C is seen, after about 20 ms of work.
 WORK_BETWEEN_PAUSES = 200_000_000
 GRACE_SECONDS = 0.5
 _NO_WORKSPACE = pack_word(0, 0)
+_control_block = functools.lru_cache(256)(lambda words: ctypes.c_int64 * words)
 
 
 def source(signature: Signature, target: Target) -> str:
@@ -76,19 +76,15 @@ class Executable:
         self._tables: list[object] = []
         entries, tasks, widest = [], 0, 1
         for each in program.add(kernels, overwrites, threads.available_cores()):
-            count, calls = (
-                (len(each.turns), self._wave(each)) if isinstance(each, Wave) else (each.tasks, self._calls(each))
-            )
-            entries += [tasks, tasks + count, 3 + len(calls), *calls]
+            if isinstance(each, Wave):
+                count, in_order, calls = len(each.turns), True, self._wave(each)
+            else:
+                count, in_order, calls = each.tasks, each.in_order, self._calls(each)
+            entries += [tasks, tasks + count, 1 if in_order else count, 4 + len(calls), *calls]
             tasks, widest = tasks + count, max(widest, count)
-        self._passes, self._tasks = self._table([*entries, tasks, tasks, 0]), tasks
-        self._budget = max(tasks * WORK_BETWEEN_PAUSES // max(work, WORK_BETWEEN_PAUSES), 1) + (
-            work < WORK_BETWEEN_PAUSES
-        )
-        self._control = ctypes.c_int64 * program.control_words
-        # Each kernel must repay it, since what the one before it wrote may be in another core's cache.
-        worth_threads = work >= MIN_THREADED_WORK * len(kernels)
-        self._most_threads = widest if worth_threads and not program.serial else 1
+        self._passes = self._table([*entries, 0, 0, 0, 0])
+        self._budget = tasks * WORK_BETWEEN_PAUSES // max(work, 1) + 1 if work > WORK_BETWEEN_PAUSES else END
+        self._most_threads = 1 if program.serial else max(min(widest, work // (MIN_THREAD_WORK * len(kernels))), 1)
         self.slots, self.faults = program.slots, program.faults
 
     def _calls(self, each: Pass) -> list[int]:
@@ -96,7 +92,7 @@ class Executable:
 
     def _wave(self, wave: Wave) -> list[int]:
         turns = [[x for number, each in turn for x in (number, each.tasks, *self._calls(each))] for turn in wave.turns]
-        return [wave_function().address, self._table([wave.progress, *(self._table([*x, END]) for x in turns)])]
+        return [self._driver.turn, self._table([wave.progress, *(self._table([*x, END]) for x in turns)])]
 
     def _table(self, numbers: list[int]) -> int:
         self._tables.append(table := array.array("q", numbers))
@@ -117,20 +113,21 @@ class Executable:
 
         Ctrl-C stops the work. With `grace`, it gets a moment to finish, and `grace` is always told whether it did.
         """
-        program, control, drive = self.program, self._control(), self._driver
-        most = self._most_threads
-        thread_count = min(thread_count or threads.available_cores(), most) if most > 1 else 1
-        nbytes = program.workspace_bytes + thread_count * program.scratch_bytes
-        workspace = allocate(nbytes) if nbytes else None
-        start = workspace.word if workspace else _NO_WORKSPACE
-        scratch = struct.unpack_from("Q", start)[0] + program.workspace_bytes if nbytes else 0
-        control[SCRATCH_BYTES] = program.scratch_bytes
-        launch = (self._passes, pack_word(ctypes.addressof(control), ctypes.sizeof(control)) + start + words, control)
+        program, drive, team = self.program, self._driver.drive, 0
+        if self._most_threads == 1:
+            thread_count = 1
+        else:
+            thread_count = min(thread_count or threads.available_cores(), self._most_threads)
+            team = threads.team(thread_count, self._driver.serve)
+        shared, private = program.workspace_bytes, program.scratch_bytes
+        control = _control_block(program.control_words + COUNTER_WORDS * thread_count)()
+        workspace = allocate(shared + private * thread_count) if shared or private else None
+        address, size = ctypes.addressof(control), 8 * program.control_words
+        launch = header(self._passes, team, thread_count, address + size, shared, private, address, size)
+        launch += (workspace.word if workspace else _NO_WORKSPACE) + words
+        control[SCRATCH_BYTES] = private
         try:
-            if thread_count > 1:
-                spaces = (scratch + k * program.scratch_bytes for k in range(1, thread_count))
-                threads.submit(drive, [(*launch, x, UNLIMITED, WORK) for x in spaces], self)
-            while drive(*launch, scratch, self._budget, FINISH):
+            while drive(launch, self._budget):
                 pass
             if grace:
                 grace(True)
@@ -138,9 +135,9 @@ class Executable:
             unfinished, deadline = 1, time.monotonic() + GRACE_SECONDS
             try:
                 while grace and unfinished and time.monotonic() < deadline:
-                    unfinished = drive(*launch, scratch, self._budget, FINISH)
+                    unfinished = drive(launch, self._budget)
             finally:  # No worker may touch the operands once they can die.
-                drive(*launch, scratch, self._tasks, CANCEL)
+                drive(launch, CANCEL)
                 if grace:
                     grace(not unfinished)
             raise

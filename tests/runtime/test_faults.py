@@ -8,7 +8,7 @@ import textwrap
 PRELUDE = """
 import os, signal, threading
 import numpy as np, lazyarr as la
-from lazyarr.runtime import cpu, jit
+from lazyarr.runtime import cpu, jit, threads
 
 def interrupted(work):
     try:
@@ -21,12 +21,12 @@ def interrupt_after_one_pause():
     '''Send Ctrl-C the first time that a launch comes back to Python.'''
     real = cpu.driver()
     def drive(*args):
-        more = real(*args)
-        if args[-1] == cpu.FINISH and armed:
+        more = real.drive(*args)
+        if args[-1] != cpu.CANCEL and armed:
             armed.clear()
             signal.raise_signal(signal.SIGINT)
         return more
-    cpu.driver, armed = lambda: drive, []
+    cpu.driver, armed = lambda: real._replace(drive=drive), []
     return armed
 """
 
@@ -92,6 +92,30 @@ def test_an_interrupted_scan_can_be_run_again(tmp_path):
     run(script, tmp_path)
 
 
+def test_a_signal_handler_computes_inside_another_launch(tmp_path):
+    script = """
+        cpu.WORK_BETWEEN_PAUSES, armed = 1000, interrupt_after_one_pause()
+        x, totals = la.asarray(np.ones(10**6)), []
+        signal.signal(signal.SIGINT, lambda *_: totals.append(float((x * 3).sum())))
+        armed.append(True)
+        with la.config(threads=3):
+            assert (x.cumsum().get() == np.arange(10**6) + 1).all() and totals == [3e6]
+    """
+    run(script, tmp_path)
+
+
+def test_idle_workers_go_to_sleep_and_are_woken(tmp_path):
+    script = """
+        import ctypes, time
+        for _ in range(3):
+            with la.config(threads=2):
+                assert la.arange(1e6).sum() == 499999500000
+            while ctypes.c_int64.from_address(threads.mailboxes[1]).value != threads.ASLEEP:
+                time.sleep(0.01)
+    """
+    run(script, tmp_path)
+
+
 def test_children_compute_after_fork_and_spawn_while_a_thread_does(tmp_path):
     script = """
         import multiprocessing
@@ -145,10 +169,10 @@ def test_no_more_threads_start_than_the_process_may_use(tmp_path):
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
             la.sin(la.arange(1e6)).eval()
-            assert threading.active_count() == 1
+            assert len(threads.mailboxes) == 1
         with la.config(threads=3):
             la.sin(la.arange(1e6)).eval()
             la.cos(la.arange(1e6)).eval()
-        assert threading.active_count() == 3
+        assert len(threads.mailboxes) == 3
     """
     run(script, tmp_path)

@@ -48,7 +48,7 @@ def band_of(phase: Phase) -> Band:
 
 
 def _rebuild(loops: Sequence[Loop], phase: Phase, strides: Callable[[tuple[int, ...]], Sequence[int]]) -> Band:
-    phase = phase.map_accesses(lambda access: access._replace(strides=tuple(strides(access.strides))))
+    phase = phase.map_accesses(lambda access: Access(*access[:3], tuple(strides(access.strides))))
     extents, roles = tuple(x.extent for x in loops), "".join(x.role for x in loops)
     return Band(tuple(loops), phase._replace(extents=extents, roles=roles))
 
@@ -103,6 +103,6 @@ def tile(band: Band, sizes: dict[int, int]) -> Band:
     loops, period = [], 1
     for d, loop in reversed(list(enumerate(band.loops))):
         size = min(sizes.get(d, loop.tile), loop.extent)
-        loops.append(loop._replace(tile=size if 2 * size <= loop.extent else loop.extent, period=period))
+        loops.append(Loop(loop.extent, loop.role, size if 2 * size <= loop.extent else loop.extent, period))
         period *= loops[-1].tiles
     return Band(tuple(loops[::-1]), band.phase)

@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 
 from lazyarr.codegen.bands import Band
-from lazyarr.codegen.target import Target
+from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.builder import Builder
 from lazyarr.ir.kernel import REDUCED, TILE, Phase
 from lazyarr.ir.types import BOOL
@@ -19,6 +19,8 @@ from lazyarr.ops.reducers import reducer
 
 # Vectors in flight. Eight chained exps take 205 ms with one and 82 ms with four.
 INTERLEAVE = 4
+# A chain this long gets twice as many, since it needs few registers. Fifty logistic steps then take 5.5 ms, not 7.
+LONG_CHAIN = 32
 # Reductions along the vector have this many lanes on every machine, which fixes the order of their sums.
 REDUCTION_LANES = 16
 # Reducers with more states than this keep a processor busy with one vector of each, and more would only be spilled.
@@ -36,8 +38,10 @@ def choose_lanes(band: Band, vector: int, target: Target) -> tuple[int, int]:
     width, most = target.vector_bytes // itemsize, 1 << row.bit_length() - 1
     reductions = {(x.reducer, x.dtype, x.args) for x in phase.outputs if x.kind in ("reduce", "merge")}
     crowded = sum(len(state_dtypes(name, dtype)) for name, dtype, _ in reductions) > MANY_STATES
-    merges = any(x.kind == "merge" for x in phase.outputs)  # next to no work, so the least code is best
-    lanes = width if crowded or merges else width * INTERLEAVE
+    cheap = work.total() <= CHEAP_BODY
+    # A merge is next to no work, and a cheap body that loads single elements only waits for them.
+    idle = any(x.kind == "merge" for x in phase.outputs) or (cheap and _loads_singly(phase, vector))
+    lanes = width if crowded or idle else width * INTERLEAVE * (1 + _is_chain(phase, work.total()))
     if phase.hints and phase.hints.unroll:
         lanes = min(width * phase.hints.unroll, most)
     elif band.loops[vector].role == REDUCED:
@@ -47,11 +51,22 @@ def choose_lanes(band: Band, vector: int, target: Target) -> tuple[int, int]:
         lanes = lanes if row >= lanes else 1
     elif row % lanes and row < 3 * lanes:  # The last vector of a row overlaps the one before it.
         lanes = min(width, most)
-    elif (
-        row % width == 0 and row < TILE and work.total() <= CHEAP_BODY and phase.volume() * itemsize >= STREAMING_BYTES
-    ):
+    elif cheap and row % width == 0 and row < TILE and phase.volume() * itemsize >= STREAMING_BYTES:
         lanes = math.gcd(lanes, row)  # Without an overlap, rows can be written past the cache.
     return lanes, min(width, lanes)
+
+
+def _loads_singly(phase: Phase, vector: int) -> bool:
+    steps = [abs(access.strides[vector]) for access, _ in phase.loads()]
+    return min(steps, default=0) > MAX_SHUFFLED_STEP and REDUCED not in phase.roles
+
+
+def _is_chain(phase: Phase, work: int) -> bool:
+    """Whether most of the work is single instructions that wait for each other, as in an iterated map."""
+    depths: list[int] = []
+    for term in phase.terms:
+        depths.append(max([depths[x] + 1 for x in term.args], default=0))
+    return max(depths) >= max(LONG_CHAIN, work // 2)
 
 
 def _work_by_itemsize(phase: Phase) -> Counter[int]:

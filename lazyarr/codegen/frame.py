@@ -86,7 +86,8 @@ class Frame:
             return new
 
         def blend() -> Values:
-            fresh = builder.lane() >= done
+            narrow = U8 if builder.lanes <= 256 else I64  # 128 lanes of 64 bits take LLVM longer than all the rest.
+            fresh = builder.lane().to(narrow) >= done.to(narrow)
             return [builder.select(fresh, a, b) for a, b in zip(new, old())]
 
         return builder.branch(done > 0, blend, lambda: new)

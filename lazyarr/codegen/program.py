@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +76,7 @@ class Program:
         self.scratch_bytes = 0  # for each thread
         self.serial = False  # The user has asked for one thread.
         self.faults: dict[int, int] = {}  # where the control block has the flag and the value for a slot
+        self._maps: dict[Hashable, tuple[Pass, list[tuple[int, int]]]] = {}  # with where its table names which slot
 
     @property
     def slots(self) -> list[int]:
@@ -98,18 +99,34 @@ class Program:
 
         def pass_of(number: int, start: int, stop: int | None) -> Pass:
             if stop is None:
-                return next(self._passes(stages[number], in_place))
+                return next(self._passes(stages[number], in_place))._replace(kernel=owners[number])
             (tasks, [(signature, table)], *_), steps = first_slices(number, stop - start)
-            return Pass(tasks, [Call(signature, [a + start * b for a, b in zip(table, steps)])])
+            return Pass(tasks, [Call(signature, [a + start * b for a, b in zip(table, steps)])], False, owners[number])
 
         for item in arrange(stages, lambda slot: memory.get(slot, slot), threads):
             if isinstance(item, int):
-                yield from (each._replace(kernel=owners[item]) for each in self._passes(stages[item], in_place))
+                yield from (Pass(*each[:3], owners[item]) for each in self._passes(stages[item], in_place))
             else:
-                turns = [[(x.number, pass_of(*x)._replace(kernel=owners[x.number])) for x in turn] for turn in item]
+                turns = [[(x.number, pass_of(*x)) for x in turn] for turn in item]
                 yield Wave(turns, self._control(len(turns) * CACHE_LINE // 8))
 
     def _passes(self, stage: Stage, in_place: frozenset[int]) -> Iterator[Pass]:
+        """The steps of a time loop are the same maps on other slots, so each is scheduled once."""
+        if not stage.is_map or stage.phases[0].can_fail:
+            yield from self._scheduled(stage, in_place)
+            return
+        form, slots = _without_slots(stage, in_place)
+        if form not in self._maps:
+            (each,) = self._scheduled(stage, in_place)
+            ((signature, table),), numbers = each.calls, {self.words.get(x): k for k, x in enumerate(slots)}
+            self._maps[form] = each, [(at, numbers[table[at]]) for at in signature.slot_places()]
+        (tasks, [(signature, table)], *_), places = self._maps[form]
+        table = table.copy()
+        for at, number in places:
+            table[at] = self._word(slots[number])
+        yield Pass(tasks, [Call(signature, table)])
+
+    def _scheduled(self, stage: Stage, in_place: frozenset[int]) -> Iterator[Pass]:
         schedules = schedule_stage(stage, self.target)
         self.serial |= any(phase.hints and phase.hints.serial for phase in stage.phases)
         local, used = {}, 0
@@ -213,6 +230,14 @@ class Program:
         merge = output._replace(kind="reduce", access=target, args=(0,), size=0)
         merges.append(_merge_stage((output.size, band.tasks), [Term("load", dtype, access=copies)], [merge]))
         return (copies._replace(strides=(*[0] * len(band.loops), spacing)),)
+
+
+def _without_slots(stage: Stage, in_place: frozenset[int]) -> tuple[Hashable, list[int]]:
+    """All that a map's pass depends on, and apart from that its slots."""
+    (phase,), numbers = stage.phases, dict[int, int]()
+    accesses = [(numbers.setdefault(x.slot, len(numbers)), x[1:]) for x in phase.accesses()]
+    outputs = [(x.args, x.access.slot in in_place) for x in phase.outputs]
+    return (stage.edge, phase.extents, *[x[:4] for x in phase.terms], *outputs, *accesses), list(numbers)
 
 
 def _merge_stage(extents: tuple[int, ...], terms: list[Term], outputs: list[Output]) -> Stage:

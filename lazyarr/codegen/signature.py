@@ -60,6 +60,16 @@ class Signature(NamedTuple):
     outputs: tuple[OutputCode, ...]
     checked: bool = False
 
+    @property
+    def is_trivial(self) -> bool:
+        """Whether it works on single numbers, or on one for each task: too little to repay LLVM's optimiser."""
+        return not self.roles or (len(self.roles) == 1 and self.outputs[0].kind == "merge")
+
+    def slot_places(self) -> list[int]:
+        """Where the table names the slots that terms read and outputs write."""
+        terms = [x.pattern for x in self.terms if x.pattern and x.kind != "index"]
+        return [x.at for x in terms] + [x.pattern.at for x in self.outputs]
+
 
 class Placement(NamedTuple):
     """Where the runtime has put what a phase refers to."""

@@ -17,7 +17,7 @@ class Target(NamedTuple):
     optimised: bool = True  # Otherwise LLVM takes a third of the time, and keeps every value on the stack.
 
     def _has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        return f",+{feature}," in f",{self.features},"
 
     @property
     def vector_bytes(self) -> int:

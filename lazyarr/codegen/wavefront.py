@@ -18,7 +18,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.kernel import PARALLEL, Access, Stage, span
+from lazyarr.ir.kernel import Access, Stage, span
 
 # Smaller arrays stay in the last-level cache anyway.
 MIN_BYTES = 1 << 23
@@ -55,7 +55,7 @@ def arrange(
     stages: Sequence[Stage], memory_of: Callable[[int], int], threads: int
 ) -> Iterator[int | list[list[Slice]]]:
     """The number of each stage that runs whole, and the turns of each wave. Slots may share a `memory_of`."""
-    for can_slice, group in itertools.groupby(range(len(stages)), lambda number: _is_map(stages[number])):
+    for can_slice, group in itertools.groupby(range(len(stages)), lambda number: stages[number].is_map):
         numbers = list(group)
         sizes = [_bytes_written(stages[number]) for number in numbers]
         wave = []
@@ -63,15 +63,6 @@ def arrange(
             rounds = min(max(max(sizes) // SLICE_BYTES, 4 * threads), MAX_SLICES // len(numbers))
             wave = _wave({number: stages[number] for number in numbers}, memory_of, rounds)
         yield from [wave] if wave else numbers
-
-
-def _is_map(stage: Stage) -> bool:
-    phase = stage.phases[0]
-    return (
-        not (stage.shared or phase.hints)
-        and set(phase.roles) <= {PARALLEL}
-        and all(x.kind == "store" for x in phase.outputs)
-    )
 
 
 def _bytes_written(stage: Stage) -> int:
@@ -101,7 +92,7 @@ def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int
     ranges = {number: _ranges(stage, memory_of) for number, stage in stages.items()}
     extents = {number: (*stage.phases[0].extents, 1)[0] for number, stage in stages.items()}
     large = {number for number, stage in stages.items() if _bytes_written(stage) >= MIN_BYTES}
-    done, turns, held_back = dict.fromkeys(stages, 0), list[list[Slice]](), 0
+    done, turns = dict.fromkeys(stages, 0), list[list[Slice]]()
     for turn in range(1, rounds + 1):
         # For each memory, the lowest address that the nests so far have yet to write, and to touch.
         unwritten: dict[int, float] = {}
@@ -116,12 +107,11 @@ def _wave(stages: dict[int, Stage], memory_of: Callable[[int], int], rounds: int
                     stop = int(-((high - room) // step)) if step else 0
             if stop > done[number]:
                 slices.append(Slice(number, done[number], stop) if stop - done[number] < extent else Slice(number))
-                held_back += (stop - done[number]) * rounds > 4 * extent + rounds and _bytes_written(
-                    stages[number]
-                ) >= MIN_BYTES
+                # A turn runs on one thread, so no turn may have much more than its share.
+                if number in large and (stop - done[number]) * rounds > 4 * extent + rounds:
+                    return []
                 done[number] = stop
             for memory, low, _, step, writes in ranges[number] if done[number] < extent else ():
                 for lowest in (untouched, unwritten)[: 1 + writes]:
                     lowest[memory] = min(lowest.get(memory, math.inf), low + step * done[number])
-    # A turn runs on one thread, so no turn may have much more than its share.
-    return [] if held_back else turns
+    return turns

@@ -32,7 +32,7 @@ class Placed(NamedTuple):
 
 
 def _last_reads(steps: Sequence[Step]) -> dict[int, int]:
-    return {slot: number for number, step in enumerate(steps) for slot in step.reads()}
+    return {slot: number for number, step in enumerate(steps) for slot in step.reads}
 
 
 def in_scratch(steps: Sequence[Step]) -> set[int]:
@@ -52,8 +52,8 @@ def place(steps: Sequence[Step], local: set[int], dead: dict[int, Vertex]) -> It
         results = [vertex for vertex in step.stored if vertex.slot not in local]
         own = {vertex.slot for vertex in step.stored}
         # After a fault the step is still to be done, and needs its inputs.
-        can_fail = any(term.kind == "require" for phase in step.phases for term in phase.terms)
-        reads = [] if can_fail else sorted(step.reads() - own)
+        can_fail = any(phase.can_fail for phase in step.phases)
+        reads = [] if can_fail else sorted(step.reads - own)
         free = [dead[slot] for slot in reads if slot in dead and last_read[slot] == number]
         if step.patch:
             yield _place_patch(step, results, free, frozenset(local & own))
@@ -100,6 +100,8 @@ def _can_overwrite(step: Step, result: Vertex, victim: Vertex) -> bool:
 
 def _steers_a_gather(phase: Phase, vertex: Vertex) -> bool:
     """A vector that steps back at the end of a row reads results that it has stored, and they are no valid offsets."""
+    if not any(gathered for _, gathered in phase.loads()):
+        return False
     follows: list[bool] = []
     for term in phase.terms:
         indirectly = any(follows[arg] for arg in term.args)
@@ -115,7 +117,7 @@ def _stages(step: Step, reused: dict[int, int], local: frozenset[int]) -> list[S
         assert phases is not None
         return [Stage(tuple(phases), step.shared, local)]
     largest = max(phase.volume() for phase in step.phases)
-    phases = [_without_idle_copies(phase, reused) for phase in step.phases]
+    phases = [_without_idle_copies(phase, reused) for phase in step.phases] if reused else step.phases
     return [Stage((x,), edge=4 * choices.MINOR * x.volume() <= largest) for x in phases if x.outputs]
 
 

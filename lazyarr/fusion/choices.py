@@ -37,6 +37,10 @@ HUGE_BYTES = 1 << 25
 MIN_UNROLLED_POINTS = 256
 # An array assembled from at most this many pieces, as by `concatenate` or `pad`, is fused into its readers.
 MAX_PIECES = 16
+# A stencil of radius 2 cuts a loop into this many cells.
+FEW_CELLS = 5
+# A cell's kernel takes as long to compile as a hundred copies of this many elements.
+POINTS_PER_CELL = 1 << 18
 # A row's temporaries must fit the outer cache.
 MAX_ROW_BYTES = 1 << 22
 # Each phase that joins a stage is checked against all the others.
@@ -58,7 +62,8 @@ def estimate(vertices: Sequence[Vertex]) -> None:
         if vertex.kind == UPDATE:
             vertex.cost = max(cost_to_use[x] for x in args)
             old = args[0]
-            if len(old.consumers) == 1 and (old.pieces or _is_constant(old)):
+            # Arrays that start alike have been merged so far.
+            if _is_constant(old) or (old.pieces and all(x.kind == UPDATE for x in old.consumers)):
                 vertex.pieces = old.pieces + 1
         else:
             inputs = sum(cost_to_use[x] for x in set(args[vertex.kind == GATHER :]))
@@ -183,6 +188,13 @@ def _evaluations(walk: Walk) -> int:
     if not any(strides):
         return 1
     return math.prod(shape[:-1] if shape[-1] <= TINY_AXIS and not strides[-1] else shape)
+
+
+def is_shredded(group: Group, cuts: list[set[int]]) -> bool:
+    """Whether more `cuts`, as a wide filter over a padded array makes them, cost more to compile than they can save."""
+    cells = [len(x) - 1 for x in cuts]
+    wide = any(len(new) - 1 > max(FEW_CELLS, len(old) - 1) for new, old in zip(cuts, group.cuts))
+    return wide and math.prod(group.extents) < POINTS_PER_CELL * math.prod(cells)
 
 
 def should_join(group: Group, vertex: Vertex) -> bool:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
@@ -15,6 +16,8 @@ from lazyarr.ops.reducers import reducer
 
 # A piecewise vertex cuts a nest into a grid of cells. A periodic stencil in three dimensions needs 27.
 MAX_CELLS = 81
+
+Box = tuple[Shape, Shape]  # a corner and extents
 
 
 class Group:
@@ -37,7 +40,8 @@ class Group:
         self.open = not (patch or self.hints or sequential or vertex.kind == SCAN)
         self.divisible = vertex.divisible or not vertex.loops  # Its reduced loops, if it has any, may be cut.
         self.walk = Walk((0,) * len(self.extents), dense(self.extents))
-        self.cuts = [{0, n} for n in self.extents]
+        self.boxes: set[Box] = set()  # No cell may lie partly in one of these.
+        self.cuts = [{0, n} for n in self.extents]  # their ends on each loop
         self.stored: list[Vertex] = []
         self.later = 0  # the groups that must run after it, as a bit set
         self.sources = 0
@@ -54,10 +58,16 @@ class Group:
         cells = math.prod(len(x) - 1 for x in cuts)
         return cuts if cells <= (MAX_CELLS if self.open else 1) else None
 
-    def cells(self) -> Iterator[tuple[Shape, Shape]]:
-        """The corner and the extents of each cell."""
-        for cell in itertools.product(*(itertools.pairwise(sorted(x)) for x in self.cuts)):
-            yield tuple(start for start, _ in cell), tuple(stop - start for start, stop in cell)
+    def cut(self, walks: Sequence[Walk]) -> None:
+        """Keep each of `walks` whole, which `cuts_with` has allowed."""
+        self.cuts = self.cuts_with(walks) or []
+        self.boxes.update((walk.corner, walk.layout.shape) for walk in walks)
+
+    def cells(self) -> Sequence[Box]:
+        if not _divides(self.cuts, self.roles):
+            return _slabs(self.extents, frozenset(self.boxes))
+        grid = itertools.product(*(itertools.pairwise(sorted(x)) for x in self.cuts))  # Each row has all the parts.
+        return [(tuple(start for start, _ in cell), tuple(stop - start for start, stop in cell)) for cell in grid]
 
     def parts(self) -> list[Shape]:
         """Where each part of its reductions starts on the reduced loops."""
@@ -76,6 +86,19 @@ class Group:
             if user.later & self.bit or (user is self and (other.reduces or walk != self.walk)):
                 return False
         return True
+
+
+@functools.lru_cache(256)
+def _slabs(extents: Shape, boxes: frozenset[Box]) -> list[Box]:
+    """Cut the outer loop, and each slab only for the boxes that reach into it. A cube's border is then six cells."""
+    if not boxes or not extents:
+        return [((0,) * len(extents), extents)]
+    cuts = {0, extents[0]}.union(*((corner[0], corner[0] + size[0]) for corner, size in boxes))
+    cells = []
+    for start, stop in itertools.pairwise(sorted(cuts)):
+        inner = frozenset((corner[1:], size[1:]) for corner, size in boxes if 0 <= start - corner[0] < size[0])
+        cells += [((start, *corner), (stop - start, *size)) for corner, size in _slabs(extents[1:], inner)]
+    return cells
 
 
 def _divides(cuts: list[set[int]], roles: str) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
+
 from lazyarr.fusion.groups import Group, output_layout
 from lazyarr.fusion.partition import own_reads
 from lazyarr.fusion.vertices import Vertex
-from lazyarr.fusion.walks import Walk, reads
+from lazyarr.fusion.walks import Reads, Walk, reads
 from lazyarr.graph.layout import Layout, Shape
-from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCATTER
+from lazyarr.graph.node import BUFFER, GATHER, MAP, REDUCE, REQUIRE, SCALAR, SCATTER
 from lazyarr.ir.kernel import PARALLEL, REDUCED, Access, Output, Phase, Term
 
 NO_SLOT = -1
@@ -33,14 +35,14 @@ def _total(reductions: list[Vertex], parts: int) -> Phase:
 class _Cell:
     def __init__(self, group: Group, corner: Shape, extents: Shape) -> None:
         self.group, self.corner, self.extents = group, corner, extents
-        self.terms: list[Term] = []
-        self.numbers: dict[object, int] = {}  # of the distinct terms
+        self.terms: dict[Term, int] = {}  # with the number of each
         self.lowered: dict[tuple[Vertex, Walk], int] = {}
+        self.walk = self.clip(group.walk.layout)
 
     def clip(self, layout: Layout) -> Walk:
         """The part of a walk over the whole nest that lies in this cell."""
-        offset = layout.offset + sum(a * b for a, b in zip(self.corner, layout.strides))
-        strides = tuple(stride * (n > 1) for stride, n in zip(layout.strides, self.extents))
+        offset = layout.offset + sum(map(operator.mul, self.corner, layout.strides))
+        strides = tuple([stride * (n > 1) for stride, n in zip(layout.strides, self.extents)])
         return Walk(self.corner, Layout(self.extents, strides, offset))
 
     def phase(self) -> Phase:
@@ -48,8 +50,9 @@ class _Cell:
         return Phase(self.extents, self.group.roles, tuple(self.terms), outputs, self.group.hints)
 
     def output(self, vertex: Vertex) -> Output:
-        group, walk = self.group, self.clip(self.group.walk.layout)
-        access = _access(vertex, self.clip(output_layout(group, vertex)))
+        group, walk = self.group, self.walk
+        layout = output_layout(group, vertex)
+        access = _access(vertex, walk if layout == group.walk.layout else self.clip(layout))
         if not (group.patch or vertex.loops):
             return Output("store", access, (self.term(vertex, walk),))
         args = tuple(self.term(*read) for read in own_reads(group, vertex, walk))
@@ -65,52 +68,49 @@ class _Cell:
 
     def term(self, vertex: Vertex, walk: Walk) -> int:
         """The number of the term for `vertex` along `walk`, after those of all that it reads."""
-        stack = [((vertex, walk), self.operands(vertex, walk))]
+        lowered = self.lowered
+        stack: list[tuple[tuple[Vertex, Walk], Reads | None]] = [((vertex, walk), None)]
         while stack:
-            current, operands = stack[-1]
-            missing = next((x for x in operands[current[0].kind == GATHER :] if x not in self.lowered), None)
-            if missing:
-                stack.append((missing, self.operands(*missing)))
+            current, operands = stack.pop()
+            if operands is not None:
+                lowered[current] = self.operation(current[0], operands)
+            elif current in lowered:
+                continue
+            elif current[0].is_leaf or current[0].group not in (None, self.group):
+                lowered[current] = self.source(*current)
             else:
-                stack.pop()
-                self.lowered[current] = self.build(*current, operands)
-        return self.lowered[vertex, walk]
+                operands = reads(*current)
+                assert operands is not None
+                stack.append((current, operands))
+                stack += [(x, None) for x in reversed(operands[current[0].kind == GATHER :])]
+        return lowered[vertex, walk]
 
-    def is_loaded(self, vertex: Vertex) -> bool:
-        return vertex.kind == BUFFER or vertex.group not in (None, self.group)
-
-    def operands(self, vertex: Vertex, walk: Walk) -> list[tuple[Vertex, Walk]]:
-        found = [] if vertex.is_leaf or self.is_loaded(vertex) else reads(vertex, walk)
-        assert found is not None
-        return found
-
-    def build(self, vertex: Vertex, walk: Walk, operands: list[tuple[Vertex, Walk]]) -> int:
-        dtype = vertex.dtype
-        if self.is_loaded(vertex):
-            return self.add(Term("load", dtype, access=_access(vertex, walk)))
+    def source(self, vertex: Vertex, walk: Walk) -> int:
+        """The term for a leaf, or for what another nest has stored."""
+        access = _access(vertex, walk)
+        if vertex.kind == BUFFER or vertex.group not in (None, self.group):
+            return self.add(Term("load", vertex.dtype, (), "", access))
         if vertex.kind == SCALAR:
-            return self.add(Term("scalar", dtype, access=_access(vertex, walk)))
-        if vertex.kind == INDEX:
-            return self.add(Term("index", dtype, access=_access(vertex, walk)._replace(slot=NO_SLOT)))
+            return self.add(Term("scalar", vertex.dtype, (), "", access))
+        return self.add(Term("index", vertex.dtype, (), "", access._replace(slot=NO_SLOT)))
+
+    def operation(self, vertex: Vertex, operands: Reads) -> int:
+        dtype = vertex.dtype
         if vertex.kind == GATHER:
             return self.add(Term("load", dtype, (self.lowered[operands[1]],), access=_access(*operands[0])))
-        args = tuple(self.lowered[x] for x in operands)
+        args = tuple(map(self.lowered.__getitem__, operands))
         if vertex.kind == MAP:
             return self.add(Term("apply", dtype, args, vertex.attr))
         if vertex.kind == REDUCE:
             return self.add(Term("fold", dtype, args, vertex.attr.reducer))
         if vertex.kind == REQUIRE:
-            return self.add(
-                Term("require", dtype, args, access=Access(vertex.slot, dtype, 0, (0,) * len(self.extents)))
-            )
+            fault = Access(vertex.slot, dtype, 0, (0,) * len(self.extents))
+            return self.add(Term("require", dtype, args, access=fault))
         (passed,) = args  # A view or an update only chooses the element.
         return passed
 
     def add(self, term: Term) -> int:
-        if term not in self.numbers:
-            self.numbers[term] = len(self.terms)
-            self.terms.append(term)
-        return self.numbers[term]
+        return self.terms.setdefault(term, len(self.terms))
 
 
 def _access(vertex: Vertex, walk: Walk) -> Access:

@@ -91,11 +91,14 @@ class _Partition:
                 return "it is read in an order that strides cannot express"
             found[group] += needed
         if vertex.kind == UPDATE:
-            cuts = {group: group.cuts_with(walk for _, walk in needed) for group, needed in found.items()}
-            if None in cuts.values():
-                return "its pieces do not fit the loops that read it"
-            for group, new in cuts.items():
-                group.cuts = new or []
+            pieces = {group: [walk for _, walk in needed] for group, needed in found.items()}
+            for group, walks in pieces.items():
+                if (cuts := group.cuts_with(walks)) is None:
+                    return "its pieces do not fit the loops that read it"
+                if len(uses) > 1 and choices.is_shredded(group, cuts):
+                    return "each shift of it would need an edge of its own"
+            for group, walks in pieces.items():
+                group.cut(walks)
         for group, _ in uses:
             group.cost += vertex.own_cost * vertex.reduced
         for group, needed in found.items():
@@ -114,7 +117,7 @@ class _Partition:
             self.uses[vertex.args[0]][group, group.walk] = None
         needed = own_reads(group, vertex, group.walk)
         if vertex.kind == UPDATE and not group.patch:
-            group.cuts = group.cuts_with(walk for _, walk in needed) or []
+            group.cut([walk for _, walk in needed])
         self.note_reads(vertex, group, needed)
 
     def find_group(self, vertex: Vertex, uses: choices.Uses) -> Group:

@@ -40,7 +40,7 @@ class Launch(NamedTuple):
 
     @property
     def can_fail(self) -> bool:
-        return any(x.kind == "require" for stage in self.kernel.stages for phase in stage.phases for x in phase.terms)
+        return any(phase.can_fail for stage in self.kernel.stages for phase in stage.phases)
 
     @property
     def in_place(self) -> bool:

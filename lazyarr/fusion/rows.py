@@ -23,11 +23,9 @@ class Step:
         self.whole = len(phases) == 1 and not group.hints and all(x.kind != "scatter" for x in phases[0].outputs)
         self.parts = len(group.parts())
         self.shared = 0
-
-    def reads(self) -> set[int]:
-        """The slots that it loads from, with the one whose old values a patch keeps."""
-        loaded = {access.slot for phase in self.phases for access, _ in phase.loads()}
-        return loaded | {self.stored[-1].args[0].slot} if self.patch else loaded
+        self.reads = {access.slot for phase in phases for access, _ in phase.loads()}
+        if self.patch:  # It keeps the old values around those that it writes.
+            self.reads.add(self.stored[-1].args[0].slot)
 
 
 def fuse_rows(steps: Sequence[Step]) -> list[Step]:
@@ -39,7 +37,7 @@ def fuse_rows(steps: Sequence[Step]) -> list[Step]:
     made: dict[int, tuple[Vertex, Step]] = {}
     awaited: set[Step] = set()  # Another step reads what it makes, so it cannot move.
     for number, step in enumerate(steps):
-        inputs = [made[slot] for slot in sorted(step.reads()) if slot in made]
+        inputs = [made[slot] for slot in sorted(step.reads) if slot in made]
         host = step
         if inputs:
             _, latest = max(inputs, key=lambda x: places[x[1]])
@@ -59,14 +57,14 @@ def _absorb(first: Step, second: Step) -> bool:
         return False
     if second.patch and not _is_compaction(first, second):
         return False
-    reads = second.reads()
-    avoided = [x for x in first.stored if x.slot in reads and choices.is_worth_avoiding(x)]
+    avoided = [x for x in first.stored if x.slot in second.reads and choices.is_worth_avoiding(x)]
     for phases, most in _loop_orders(first, second, avoided):
         tiled = in_loop_order(phases, {vertex.slot for vertex in first.stored}) or []
         shared = next((n for n in range(most, 0, -1) if tiled and _can_share(tiled, n)), 0)
         if shared and choices.should_share_rows(tiled, shared, eagerly=bool(avoided)):
             first.phases, first.shared, first.patch = phases, shared, second.patch
             first.stored += second.stored
+            first.reads |= second.reads
             return True
     return False
 
@@ -128,7 +126,7 @@ def in_loop_order(phases: Sequence[Phase], slots: Collection[int]) -> list[Phase
 def _is_compaction(first: Step, second: Step) -> bool:
     """Writes that hit each element once can run tile by tile, into memory that the step does not read or make."""
     target = second.stored[-1].args[0]
-    touched = first.reads() | {x.slot for x in first.stored} | {a.slot for a, _ in second.phases[0].loads()}
+    touched = first.reads | {x.slot for x in first.stored} | {a.slot for a, _ in second.phases[0].loads()}
     return second.phases[0].outputs[0].kind == "place" and target.slot not in touched
 
 

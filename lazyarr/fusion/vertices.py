@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
 from lazyarr.graph.fingerprint import Fingerprint
-from lazyarr.graph.layout import Shape, box_of
+from lazyarr.graph.layout import Layout, Shape, box_of
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, REDUCE, SCALAR, UPDATE, VIEW
 from lazyarr.ir.kernel import REDUCED, Hints
 from lazyarr.ops.elements import DType
 
 if TYPE_CHECKING:
     from lazyarr.fusion.groups import Group
+
+# A time loop takes the same views, and writes the same regions, in each step.
+_collapsed, _box_of = functools.lru_cache(1024)(Layout.collapsed), functools.lru_cache(1024)(box_of)
 
 
 class Vertex:
@@ -23,13 +27,18 @@ class Vertex:
         self.aliases = [slot]  # the numbers of all nodes that compute the same
         self.spare = -1  # a slot for memory that is needed only while it is computed
         self.kind = kind
-        self.attr = attr.collapsed() if kind in (VIEW, GATHER) else attr
+        self.attr: Any = _collapsed(attr) if kind in (VIEW, GATHER) else attr
         self.dtype = dtype
         self.shape = shape
         self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+        self.reduced = 1  # how many elements go into each of its own
+        if kind == REDUCE:
+            self.reduced = math.prod(n for n, role in zip(attr.shape, attr.roles) if role == REDUCED)
+        self.is_leaf = kind in (BUFFER, SCALAR, INDEX)
         self.args = args
         self.consumers: list[Vertex] = []
-        self.box = box_of(attr, shape) if kind == UPDATE else None
+        self.box = _box_of(attr, shape) if kind == UPDATE else None
         self.held = False
         self.seen = False
         self.hints: Hints | None = None
@@ -52,43 +61,30 @@ class Vertex:
         self.reason = ""  # why it is stored
         self.kept = False  # Its node must end up evaluated.
 
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    @property
-    def is_leaf(self) -> bool:
-        return self.kind in (BUFFER, SCALAR, INDEX)
-
-    @property
-    def reduced(self) -> int:
-        """How many elements go into each of its own."""
-        if self.kind != REDUCE:
-            return 1
-        return math.prod(n for n, role in zip(self.attr.shape, self.attr.roles) if role == REDUCED)
-
 
 def read_graph(graph: Fingerprint) -> tuple[list[Vertex], dict[int, Vertex]]:
     """The distinct vertices, arguments before their consumers, and the vertex of each node."""
     by_number: dict[int, Vertex] = {}
     distinct: dict[Any, Vertex] = {}
-    stack = list(reversed(range(len(graph.forms))))
+    forms = graph.forms
+    stack = list(reversed(range(len(forms))))
     while stack:
         number = stack[-1]
         if number in by_number:
             stack.pop()
             continue
-        kind, attr, dtype, shape, seen, hints, *numbers = graph.forms[number]
-        if missing := [n for n in numbers if n not in by_number]:
-            stack += reversed(missing)
+        form = forms[number]
+        args: tuple[Any, ...] = tuple(map(by_number.get, form[6:]))
+        if None in args:
+            stack += reversed(form[6:])
             continue
-        args = tuple(by_number[n] for n in numbers)
+        kind, attr, dtype, shape, seen, hints = form[:6]
         key = number if kind in (BUFFER, SCALAR) else (kind, attr, dtype, shape, hints, args)
         if vertex := distinct.get(key):
             vertex.aliases.append(number)
         else:
             vertex = distinct[key] = Vertex(number, kind, attr, dtype, shape, args)
-            vertex.spare = len(graph.forms) + number
+            vertex.spare = len(forms) + number
             for arg in dict.fromkeys(args):
                 arg.consumers.append(vertex)
         vertex.held |= graph.held[number]

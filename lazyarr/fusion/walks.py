@@ -6,6 +6,7 @@ these walks to count uses, and lowering follows them to build terms.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -37,6 +38,9 @@ class Walk(NamedTuple):
 
 Reads = list[tuple[Vertex, Walk]]
 
+# The steps of a time loop take the same walks over other vertices, so the geometry is worked out once.
+_remembered = functools.lru_cache(4096)
+
 
 def _replace(values: Shape, place: int, value: int) -> Shape:
     return (*values[:place], value, *values[place + 1 :])
@@ -44,9 +48,18 @@ def _replace(values: Shape, place: int, value: int) -> Shape:
 
 def read(arg: Vertex, walk: Walk) -> tuple[Vertex, Walk]:
     """An argument of size 1 is the same everywhere."""
-    if arg.size > 1:
-        return arg, walk
-    return arg, Walk(walk.corner, Layout(walk.layout.shape, (0,) * len(walk.corner)))
+    return arg, walk if arg.size > 1 else _standing(walk)
+
+
+@_remembered
+def _standing(walk: Walk) -> Walk:
+    return Walk(walk.corner, Layout(walk.layout.shape, (0,) * len(walk.corner)))
+
+
+@_remembered
+def _through(walk: Walk, view: Layout) -> Walk | None:
+    source = walk.layout.through(view)
+    return source and Walk(walk.corner, source)
 
 
 def reads(vertex: Vertex, walk: Walk) -> Reads | None:
@@ -54,35 +67,37 @@ def reads(vertex: Vertex, walk: Walk) -> Reads | None:
     if vertex.kind in (MAP, REQUIRE):
         return [read(arg, walk) for arg in vertex.args]
     if vertex.kind in (VIEW, GATHER):
-        source = walk.layout.through(vertex.attr)
-        return source and [(vertex.args[0], Walk(walk.corner, source)), *(read(x, walk) for x in vertex.args[1:])]
+        source = _through(walk, vertex.attr)
+        return source and [(vertex.args[0], source), *[read(x, walk) for x in vertex.args[1:]]]
     if vertex.kind == REDUCE:
-        return _unrolled_reads(vertex, walk)
-    if vertex.kind == UPDATE:
-        return _piecewise_reads(vertex, walk)
+        walks = _unrolled(walk, vertex.attr.shape, vertex.attr.roles)
+        return walks and [read(arg, moved) for moved in walks for arg in vertex.args]
+    if vertex.kind == UPDATE and vertex.box and (pieces := _pieces(walk, vertex.shape, *vertex.box)):
+        (old, new), (inside, around) = vertex.args, pieces
+        return ([read(new, inside)] if inside else []) + [(old, part) for part in around]
     return None
 
 
-def _unrolled_reads(vertex: Vertex, walk: Walk) -> Reads | None:
-    axes = list(zip(vertex.attr.shape, dense_strides(vertex.attr.shape), vertex.attr.roles))
+@_remembered
+def _unrolled(walk: Walk, shape: Shape, roles: str) -> list[Walk] | None:
+    """The walk over each element of a short reduction, where `walk` is that over its results."""
+    axes = list(zip(shape, dense_strides(shape), roles))
     kept = [(n, stride) for n, stride, role in axes if role != REDUCED]
     first = walk.layout.through(Layout(tuple(n for n, _ in kept), tuple(s for _, s in kept)).collapsed())
     if first is None:
         return None
     steps = itertools.product(*(range(0, n * stride, stride) for n, stride, role in axes if role == REDUCED))
-    walks = [Walk(walk.corner, first._replace(offset=first.offset + sum(step))) for step in steps]
-    return [read(arg, moved) for moved in walks for arg in vertex.args]
+    return [Walk(walk.corner, first._replace(offset=first.offset + sum(step))) for step in steps]
 
 
-def _piecewise_reads(vertex: Vertex, walk: Walk) -> Reads | None:
-    """Split the walk into the box that reads the new values and the boxes around it that read the old ones."""
-    old, new = vertex.args
-    coordinates = walk.layout.coordinates(vertex.shape)
-    if vertex.box is None or coordinates is None:
+@_remembered
+def _pieces(walk: Walk, shape: Shape, corner: Shape, extents: Shape) -> tuple[Walk | None, list[Walk]] | None:
+    """Split a walk over an array with a box of new values: into that over those, and those around it over the old."""
+    coordinates = walk.layout.coordinates(shape)
+    if coordinates is None:
         return None
-    corner, extents = vertex.box
     ranges = [range(n) for n in walk.layout.shape]
-    for index, low, count, whole in zip(coordinates, corner, extents, vertex.shape):
+    for index, low, count, whole in zip(coordinates, corner, extents, shape):
         moving = [loop for loop, step in enumerate(index.strides) if step]
         if count == whole:
             continue
@@ -90,19 +105,19 @@ def _piecewise_reads(vertex: Vertex, walk: Walk) -> Reads | None:
             return None
         if not moving:
             if not low <= index.offset < low + count:
-                return [(old, walk)]
+                return None, [walk]
             continue
         (loop,) = moving
         start, stop = _steps_within(index.offset, index.strides[loop], low, low + count - 1)
         ranges[loop] = range(max(start, ranges[loop].start), min(stop, ranges[loop].stop))
     if not all(ranges):
-        return [(old, walk)]
+        return None, [walk]
     *around, inside = _split(walk, ranges)
-    coordinates = inside.layout.coordinates(vertex.shape)
+    coordinates = inside.layout.coordinates(shape)
     assert coordinates is not None
     strides = dense_strides(extents)
     within = combine(inside.layout.shape, coordinates, strides, -sum(a * b for a, b in zip(corner, strides)))
-    return [read(new, Walk(inside.corner, within)), *((old, part) for part in around)]
+    return Walk(inside.corner, within), around
 
 
 def _steps_within(start: int, step: int, low: int, high: int) -> tuple[int, int]:

@@ -8,7 +8,7 @@ one pass over memory. A `Kernel` runs its stages in turn. Operands are named by 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,20 +97,23 @@ class Phase(NamedTuple):
 
     def volume(self, role: str | None = None) -> int:
         """The number of points in all loops, or in those of one role."""
-        return math.prod(n for n, own in zip(self.extents, self.roles) if role in (None, own))
+        return math.prod([n for n, own in zip(self.extents, self.roles) if own == role] if role else self.extents)
 
-    def loads(self) -> Iterator[tuple[Access, bool]]:
+    def loads(self) -> list[tuple[Access, bool]]:
         """Each access that reads memory, and whether it is a gather."""
-        return ((t.access, bool(t.args)) for t in self.terms if t.kind == "load" and t.access)
+        return [(t.access, bool(t.args)) for t in self.terms if t.kind == "load" and t.access]
 
     def accesses(self) -> list[Access]:
         return [x.access for x in self.terms if x.access] + [x.access for x in self.outputs]
 
     def map_accesses(self, change: Callable[[Access], Access]) -> Phase:
-        return self._replace(
-            terms=tuple(x._replace(access=change(x.access)) if x.access else x for x in self.terms),
-            outputs=tuple(x._replace(access=change(x.access)) for x in self.outputs),
-        )
+        terms = [Term(x.kind, x.dtype, x.args, x.name, change(x.access)) if x.access else x for x in self.terms]
+        outputs = [Output(x.kind, change(x.access), *x[2:]) for x in self.outputs]
+        return Phase(self.extents, self.roles, tuple(terms), tuple(outputs), self.hints)
+
+    @property
+    def can_fail(self) -> bool:
+        return "require" in [term.kind for term in self.terms]
 
 
 class Stage(NamedTuple):
@@ -124,6 +127,13 @@ class Stage(NamedTuple):
     shared: int = 0
     local: frozenset[int] = frozenset()
     edge: bool = False
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it is one nest that only stores, and whose schedule is left to the device."""
+        phase = self.phases[0]
+        stores = all(x.kind == "store" for x in phase.outputs)
+        return stores and not (self.shared or phase.hints or phase.roles.strip(PARALLEL))
 
 
 class Kernel(NamedTuple):

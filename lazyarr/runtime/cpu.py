@@ -101,6 +101,7 @@ class Executable:
     def _load(self, kernel: int, signature: Signature) -> int:
         if id(signature) not in self._code:
             start, target = time.perf_counter(), self.program.target
+            target = target._replace(optimised=False) if signature.is_trivial else target
             code, compiled = cache.machine_code(signature, target, lambda: source(signature, target))
             self.compile_seconds[kernel] += compiled * (time.perf_counter() - start)
             self._code[id(signature)] = signature, code

@@ -12,6 +12,7 @@ import numpy
 
 import lazyarr as la
 from lazyarr.codegen import cpu_lanes, program, wavefront
+from lazyarr.fusion import choices
 
 
 class Disagreement(AssertionError):
@@ -138,6 +139,7 @@ def configured(small_caches=False, **options):
         stack.enter_context(la.config(**options))
         if small_caches:
             stack.enter_context(mock.patch.multiple(wavefront, MIN_BYTES=1 << 10, SLICE_BYTES=1 << 13))
+            stack.enter_context(mock.patch.multiple(choices, POINTS_PER_CELL=1))
             for module in (program, cpu_lanes):
                 stack.enter_context(mock.patch.multiple(module, STREAMING_BYTES=1 << 12))
         yield

@@ -210,6 +210,13 @@ def periodic_diffusion(np, u):
     return u
 
 
+@pattern(MATRIX, 2, temporaries=1)
+def diagonal_neighbours(np, u):
+    for _ in range(2):
+        u = sum(np.roll(np.roll(u, i, 0), j, 1) for i in (-1, 1) for j in (-1, 0, 1))
+    return u
+
+
 @pattern(MATRIX, STEPS, temporaries=2.1)
 def padded_blur(np, u):
     for _ in range(STEPS):

@@ -20,6 +20,11 @@ def scattered(x):
     return x + 1
 
 
+def wide_filter(x):
+    padded = la.pad(x, ((0, 0), (4, 4)))
+    return sum(padded[:, k : k + 300] for k in range(9))
+
+
 BOUNDARIES = {
     "a reduction must end before its result is read": lambda x: x - x.sum(),
     "a scan has a loop of its own": lambda x: x.cumsum(0) + 1,
@@ -27,6 +32,7 @@ BOUNDARIES = {
     "it is gathered from": lambda x: (x * 2)[la.arange(200)[::-1]],
     "it is read in an order that strides cannot express": lambda x: (x.T.copy() * 2).reshape(x.shape) + x,
     "its pieces do not fit the loops that read it": lambda x: la.roll(x, 1, 0).cumsum(0),
+    "each shift of it would need an edge of its own": wide_filter,
     "a reduction over pieces has a result for each": lambda x: la.roll(x, 1, 0).sum(),
     "a write overlaps its own source": overlapping_write,
     "a scatter must end before its result is read": scattered,

@@ -43,6 +43,18 @@ def test_cheap_values_are_recomputed_rather_than_stored():
     assert only_launch(y[2:] + y[1:-1] + y[:-2]).temporary_bytes == 0
 
 
+def test_the_border_of_a_cube_is_six_nests():
+    u = la.asarray(VALUES.reshape(50, 25, 40))
+    u[1:-1, 1:-1, 1:-1] = u[2:, 1:-1, 1:-1] + u[:-2, 1:-1, 1:-1]
+    assert la.explain(u).ir().count("stage") == 1 + 6
+
+
+def test_arrays_that_start_alike_are_both_fused():
+    x = la.asarray(VALUES)
+    only = only_launch(la.concatenate([x[1:], x[:1]]) + la.concatenate([x[1:], x[-1:]]))
+    assert only.bytes_written == VALUES.nbytes
+
+
 def test_chained_stencils_are_cut():
     y, expected = la.asarray(VALUES), VALUES
     for _ in range(60):

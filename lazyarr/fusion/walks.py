@@ -71,7 +71,7 @@ def reads(vertex: Vertex, walk: Walk) -> Reads | None:
         return source and [(vertex.args[0], source), *[read(x, walk) for x in vertex.args[1:]]]
     if vertex.kind == REDUCE:
         walks = _unrolled(walk, vertex.attr.shape, vertex.attr.roles)
-        return walks and [read(arg, moved) for moved in walks for arg in vertex.args]
+        return None if walks is None else [read(arg, moved) for moved in walks for arg in vertex.args]
     if vertex.kind == UPDATE and vertex.box and (pieces := _pieces(walk, vertex.shape, *vertex.box)):
         (old, new), (inside, around) = vertex.args, pieces
         return ([read(new, inside)] if inside else []) + [(old, part) for part in around]

@@ -16,7 +16,7 @@ from lazyarr.frontend.recording import FLOAT64, INT64, WEAK, align, apply, as_ar
 from lazyarr.frontend.reducing import positions
 from lazyarr.graph.layout import Shape, dense
 from lazyarr.ops.elements import DType
-from lazyarr.routines.creation import shape_of
+from lazyarr.routines.conventions import shape_of
 
 _UINT64 = np.dtype(np.uint64)
 

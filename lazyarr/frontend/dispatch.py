@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lazyarr.engine.settings import current
+from lazyarr.frontend.arguments import takes
 from lazyarr.frontend.array import Array, is_pending, known_scalar
 from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy
 from lazyarr.frontend.hosting import for_user
@@ -52,7 +52,7 @@ def routine(
     selects: bool = False,
     computes: bool = True,
 ) -> Callable[[Function], Function]:
-    """Register the lazy version of a NumPy function. It is called only on our arrays and NumPy's, with kernel dtypes.
+    """Register the lazy version of a NumPy function. It gets only arrays with kernel dtypes, and usual `arguments`.
 
     Small arguments go to NumPy at once, unless the function `grows` and so has to decide that itself. To spare
     it that, `grows` may be a quick test of `eager_size` and the arguments, false if the result is small.
@@ -68,7 +68,7 @@ def routine(
             if foreign or unfit or (computes and large and errors_raise()):
                 value: Any = NotImplemented
             elif large or grows:
-                value = lazy_version(*args, **kwargs) if _binds(lazy_version, len(args), *kwargs) else NotImplemented
+                value = lazy_version(*args, **kwargs) if takes(lazy_version, args, kwargs) else NotImplemented
             else:
                 value = EAGER
             if value is EAGER or value is NotImplemented:
@@ -91,16 +91,6 @@ def routine(
         return function
 
     return register
-
-
-@functools.lru_cache(1024)
-def _binds(function: Function, count: int, *names: str) -> bool:
-    """Whether it takes such arguments. If not, NumPy may, and otherwise has the better error."""
-    try:
-        inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
-    except TypeError:
-        return False
-    return True
 
 
 def named_after(original: Any, function: Function) -> Function:

@@ -25,7 +25,7 @@ from lazyarr.frontend.array import (
 )
 from lazyarr.frontend.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.loops import Loop, make_recipe, resolve
-from lazyarr.frontend.order import memory_order, named_order, packed
+from lazyarr.frontend.order import memory_order, packed
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import (
     BOOL,
@@ -243,7 +243,7 @@ def _record(
     elif options.get("order", "K") not in ("K", None):
         if options["order"] not in ("C", "F"):
             return None
-        order = named_order(options["order"], packed(shape, list(range(len(shape)))))
+        order = list(range(len(shape)))[:: 1 if options["order"] == "C" else -1]
     names = loop.names
     try:
         args, order = align(operands, loop.inputs, shape, order)

@@ -263,7 +263,9 @@ class _Call:
             return direct_view(array, host)
         close(array)
         if host.size == 0:
-            return direct(np.empty_like(host))
+            nothing = np.empty_like(host)
+            nothing.flags.writeable = self.name not in _READ_ONLY_VIEWS and array.flags.writeable
+            return direct(nothing)
         cell, node = array._cell, array._cell.home().node
         distance, itemsize = address_of(host) - address_of(given), node.dtype.itemsize
         if host.dtype == given.dtype and not any(x % itemsize for x in (distance, *host.strides)):

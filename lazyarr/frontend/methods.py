@@ -43,6 +43,7 @@ Class = TypeVar("Class", bound=type)
 # Methods that are the function of the same name, with the array first.
 _REDUCTIONS = "all any argmax argmin dot max mean min prod std sum trace var"
 _OTHERS = "argpartition argsort cumprod cumsum diagonal nonzero ravel repeat round searchsorted squeeze swapaxes take"
+_WITH_DTYPE = ("all", "any")  # Unlike the functions, these methods take one after the axis.
 _THROUGH_NUMPY = "byteswap choose compress getfield partition put setfield sort"
 # Methods and special methods that only look at the values, and return no array.
 _READERS = "item tolist tobytes tofile dump dumps __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__"
@@ -125,7 +126,7 @@ class _Common(Array):
     def copy(self, order: Any = "C") -> Any:
         if type(self._host) is np.ndarray and self._host.size < current().eager_size:
             return direct(self._host.copy(order))
-        return self if isinstance(self, Scalar) else call_function(np.copy, (self, order), {})
+        return self if isinstance(self, Scalar) else call_function(np.copy, (self, order or "C"), {})
 
     def __copy__(self) -> Any:
         return self.copy("K")
@@ -138,6 +139,8 @@ class _Common(Array):
             host = self._host.reshape(*shape)
             shared = not host.size or np.may_share_memory(host, self._host)
             return direct_view(self, host) if shared else hosting.take_over(host)
+        if not shape:
+            raise TypeError("reshape() takes exactly 1 argument (0 given)")
         return call_function(np.reshape, (self, _shape_argument(shape)), options)
 
     def transpose(self, *axes: Any) -> Any:
@@ -151,7 +154,9 @@ class _Common(Array):
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
         return call_function(np.clip, (self, min, max), options if out is None else options | {"out": out})
 
-    def conjugate(self) -> Any:
+    def conjugate(self, out: Any = None, /) -> Any:
+        if out is not None:
+            return fall_back(np.ndarray.conjugate, (self, out), {})
         return call(np.conjugate, (self,)) if self.dtype.kind in "cO" else self
 
     conj = conjugate
@@ -315,7 +320,9 @@ def _install() -> None:
         def method(*args: Any, **kwargs: Any) -> Any:
             value = at_once(numpy_method, args, kwargs, current().eager_size) if type(args[0]) is ndarray else SLOW
             if value is SLOW:
-                return call_function(function, args, kwargs)
+                if name not in _WITH_DTYPE or (len(args) < 3 and "dtype" not in kwargs):
+                    return call_function(function, args, kwargs)
+                value = fall_back(numpy_method, args, kwargs)
             return known_scalar(value) if reduces else value
 
         return functools.update_wrapper(method, numpy_method, ("__name__", "__doc__"), ())

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lazyarr.engine.profiling import PACKAGE
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, ndarray
+from lazyarr.frontend.cells import Pinned
 from lazyarr.frontend.dispatch import FUNCTIONS, named_after
 from lazyarr.frontend.fallback import through_numpy
 from lazyarr.frontend.snapshots import snapshot
@@ -43,14 +44,27 @@ def snapshot_for(caller: FrameType | None, array: Array) -> NDArray[Any]:
     return snapshot(array, for_library=caller is None or is_library(caller))
 
 
+def _are_apart(a: Any = None, b: Any = None, *_: Any) -> bool:
+    """A copy uses the storage of its source until either is written, but no write to one shows in the other."""
+    if not (isinstance(a, Array) and isinstance(b, Array) and a._host is None and b._host is None):
+        return False
+    homes = a._cell.home(), b._cell.home()
+    return homes[0] is not homes[1] and Pinned not in map(type, homes)
+
+
+def _shares_memory(*args: Any, **kwargs: Any) -> Any:
+    return not _are_apart(*args) and through_numpy(np.shares_memory, args, kwargs)
+
+
 def _may_share_memory(*args: Any, **kwargs: Any) -> Any:
     """scikit-learn writes to what `asarray` gave it if this is false, so it is true of all that may be a snapshot."""
     hosts = [x for x in args[:2] if type(x) is np.ndarray and not x.flags.writeable]
     if hosts and any(isinstance(x, Array) and x.shape == hosts[0].shape for x in args[:2]):
         return True
-    return through_numpy(np.may_share_memory, args, kwargs)
+    return not _are_apart(*args) and through_numpy(np.may_share_memory, args, kwargs)
 
 
+FUNCTIONS[np.shares_memory] = named_after(np.shares_memory, _shares_memory)
 FUNCTIONS[np.may_share_memory] = named_after(np.may_share_memory, _may_share_memory)
 
 

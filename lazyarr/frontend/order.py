@@ -51,13 +51,3 @@ def joined_order(ndim: int, layouts: Sequence[Layout]) -> list[int]:
             place = position if voters else place
         order.insert(place, axis)
     return order
-
-
-def named_order(name: str | None, layout: Layout) -> list[int] | None:
-    """The order that "C", "F", "A" or "K" means for an array like `layout`. None for any other name."""
-    axes = list(range(len(layout.shape)))
-    if name == "A":
-        name = "F" if layout.transposed(axes[::-1]).is_dense() and not layout.is_dense() else "C"
-    if name in ("K", None):
-        return memory_order(layout.shape, layout.strides)
-    return axes if name == "C" else axes[::-1] if name == "F" else None

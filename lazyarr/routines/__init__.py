@@ -3,6 +3,7 @@
 from lazyarr.routines import (  # noqa: F401
     binning,
     choosing,
+    conversion,
     creation,
     files,
     formulas,
@@ -10,6 +11,7 @@ from lazyarr.routines import (  # noqa: F401
     joining,
     products,
     reductions,
+    scans,
     searching,
     statistics,
     stencils,

@@ -9,10 +9,11 @@ import numpy as np
 
 from lazyarr.engine.settings import widest_float
 from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, known_scalar, lazy
+from lazyarr.frontend.array import Array, lazy
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.gathering import lookup
 from lazyarr.frontend.recording import FLOAT64, INT64, align, as_array, constant, converted, spread
+from lazyarr.frontend.results import get
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import SCATTER, Node, Scatter
@@ -65,28 +66,21 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     if isinstance(bins, str) or data.dtype.kind not in "iuf" or dtype not in (INT64, FLOAT64):
         return NotImplemented
     even = np.ndim(bins) == 0
-    sample = hosting.export([known_scalar(x) for x in (data.min(), data.max())]) if even and range is None else []
-    edges = np.histogram_bin_edges(
-        np.array(sample, data.dtype), operator.index(bins) if even else np.asarray(bins), range
-    )
+    sample, bins, limits = get(([data.min(), data.max()] if even and range is None else [], bins, range))
+    edges = np.histogram_bin_edges(np.array(sample, data.dtype), bins, limits)
     common, count = np.result_type(edges.dtype, data.dtype), len(edges) - 1
     if common not in COMPUTED or count < 1:
         return NotImplemented
     values, table = converted(data.reshape(-1), common), table_of(as_array(edges), common)
     if even and widest_float() == FLOAT64:  # The formula may be one bin off, and the edges decide.
         scale = count / (float(edges[-1]) - float(edges[0]))
-        guess = (
-            ((values.astype(FLOAT64) - float(edges[0])) * scale)
-            .astype(np.int32 if count < 1 << 30 else INT64)
-            .clip(0, count - 1)
-            .astype(INT64)
-        )
+        place = (values.astype(FLOAT64) - float(edges[0])) * scale
+        guess = place.astype(np.int32 if count < 1 << 30 else INT64).clip(0, count - 1).astype(INT64)
         index = guess - (values < lookup(table, guess)) + (values >= lookup(table, guess + 1))
     else:
         index = rank(table, values, right=True) - 1
     inside = (values >= edges[0]) & (values <= edges[-1])
     index = FUNCTIONS[np.where](inside, index.clip(0, count - 1), count)
     counts = _sums(index, 1 if amounts is None else amounts.reshape(-1), count + 1, dtype)[:count].copy()
-    return counts / np.diff(edges).astype(FLOAT64) / counts.sum() if density else counts, hosting.take_over(
-        edges.copy()
-    )
+    heights = counts / np.diff(edges).astype(FLOAT64) / counts.sum() if density else counts
+    return heights, hosting.take_over(edges.copy())

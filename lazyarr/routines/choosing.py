@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from lazyarr.frontend.reducing import axes_of
 from lazyarr.frontend.selection import Selection
 from lazyarr.frontend.writing import assign
 from lazyarr.ops.elements import COMPUTED
-from lazyarr.routines.reductions import NO_VALUE, delivered
+from lazyarr.routines.conventions import NO_VALUE, delivered, only
 
 
 def _is_small(operands: list[Any]) -> bool:
@@ -76,9 +77,8 @@ def clip(
     *,
     min: Any = None,
     max: Any = None,
-    **options: Any,
 ) -> Any:
-    if options or (a_min is NO_VALUE) != (a_max is NO_VALUE) or (a_min is not NO_VALUE and not (min is max is None)):
+    if (a_min is NO_VALUE) != (a_max is NO_VALUE) or (a_min is not NO_VALUE and not (min is max is None)):
         return NotImplemented
     array = as_array(a)
     low, high = (min, max) if a_min is NO_VALUE else (a_min, a_max)
@@ -90,7 +90,7 @@ def clip(
         return EAGER
     if len(operands) < 3:
         ufunc = np.positive if len(operands) == 1 else np.minimum if low is None else np.maximum
-        return call(ufunc, operands) if out is None else call_with(ufunc, operands, out=(out,))
+        return call(ufunc, operands) if out is None else call_with(ufunc, operands, out=(only(out),))
     if (dtype := _promoted(operands)) not in COMPUTED:
         return NotImplemented
     clipped = elementwise("clip", dtype, operands, [dtype] * 3)
@@ -100,7 +100,7 @@ def clip(
 @routine(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
     source, mask = operand(src), as_array(where)
-    if not isinstance(dst, np.ndarray | ndarray) or mask.dtype != BOOL or dst.dtype not in COMPUTED or not dst.size:
+    if not isinstance(dst, ndarray) or dst.dtype not in COMPUTED or not dst.size:
         return EAGER
     if type(source) in WEAK:
         np.copyto(value := np.empty((), dst.dtype), source, casting)
@@ -132,7 +132,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         return EAGER
     if index.dtype.kind not in "iu" or array.dtype not in COMPUTED:
         return NotImplemented
-    array, (axis,) = (array.ravel(), (0,)) if axis is None else (array, axes_of(axis, array.ndim))
+    array, (axis,) = (array.ravel(), (0,)) if axis is None else (array, axes_of(operator.index(axis), array.ndim))
     if mode != "raise":
         index, extent = index.astype(np.int64), array.shape[axis]
         index = index % extent if mode == "wrap" else index.clip(0, extent - 1)

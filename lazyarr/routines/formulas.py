@@ -14,7 +14,7 @@ from lazyarr.frontend.recording import BOOL, WEAK, as_array, common_shape, conve
 from lazyarr.frontend.writing import assign
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.choosing import broadcasts_large, where
-from lazyarr.routines.reductions import delivered
+from lazyarr.routines.conventions import delivered
 
 # A formula with more terms than this takes longer to compile than it is likely to save.
 MAX_TERMS = 64
@@ -71,7 +71,7 @@ def _rounding(original: Any) -> None:
         array, places = as_array(a), operator.index(decimals)
         if array.dtype.kind in "iu" and places >= 0:
             return delivered(array.copy("K"), out)
-        if array.dtype.kind != "f" or abs(places) > _MAX_DECIMALS or not array.ndim:
+        if array.dtype.kind != "f" or not array.dtype.isnative or abs(places) > _MAX_DECIMALS or not array.ndim:
             return NotImplemented
         scale = 10.0 ** abs(places)
         if places == 0:
@@ -88,7 +88,13 @@ _rounding(np.around)
 def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     array = as_array(x)
     plain = all(value is None or type(value) in (int, float) for value in (nan, posinf, neginf))
-    if array.dtype.kind != "f" or not plain or not array.ndim or not (copy or isinstance(x, Array)):
+    if (
+        array.dtype.kind != "f"
+        or not array.dtype.isnative
+        or not plain
+        or not array.ndim
+        or not (copy or isinstance(x, Array))
+    ):
         return NotImplemented
     limits = np.finfo(array.dtype)
     value = where(array == np.inf, limits.max if posinf is None else float(posinf), array)

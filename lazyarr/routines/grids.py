@@ -20,7 +20,8 @@ from lazyarr.frontend.writing import phantom
 from lazyarr.graph.layout import Shape
 from lazyarr.ops.elements import DType
 from lazyarr.routines.choosing import where
-from lazyarr.routines.creation import arange, filled, shape_of
+from lazyarr.routines.conventions import shape_of
+from lazyarr.routines.creation import arange, filled
 from lazyarr.routines.joining import join
 from lazyarr.routines.namespace import OBJECTS
 

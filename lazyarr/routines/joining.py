@@ -11,14 +11,14 @@ import numpy as np
 from lazyarr.engine.settings import current
 from lazyarr.frontend.array import Array, is_pending, laid_out, layout_of, located, ndarray
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.order import joined_order, memory_order, named_order
+from lazyarr.frontend.order import joined_order
 from lazyarr.frontend.recording import as_array, converted, has_kernels
 from lazyarr.frontend.reducing import axes_of
 from lazyarr.frontend.tracking import is_tracked
 from lazyarr.frontend.writing import assignable, phantom, record_assignment
 from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.routines.conventions import NO_VALUE, delivered, order_like
 from lazyarr.routines.creation import filled
-from lazyarr.routines.reductions import NO_VALUE, delivered
 
 # Each piece costs a plan about 100 us, in which NumPy copies this many elements.
 MIN_PIECE = 1 << 16
@@ -49,7 +49,7 @@ def join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int]) -> 
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
-    if not isinstance(arrays, list | tuple) or not arrays:
+    if not isinstance(arrays, list | tuple) or not arrays or not (out is None or dtype is None):
         return EAGER
     pieces = [as_array(x) for x in arrays]
     size = sum(piece.size for piece in pieces)
@@ -90,19 +90,19 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate([as_array(arr), as_array(values)], axis)
 
 
-def _stacker(original: Any, keys: Sequence[tuple[Any, ...]], axis: int) -> None:
+def _stacker(original: Any, keys: Sequence[tuple[Any, ...]], axis: int, *keywords: str) -> None:
     """`keys[n]` gives an array of n axes the ones that it lacks."""
 
     @routine(original, computes=False)
     def function(tup: Any, **options: Any) -> Any:
-        if not isinstance(tup, list | tuple) or not tup or (options and original in (np.dstack, np.column_stack)):
+        if not isinstance(tup, list | tuple) or not tup or options.keys() - set(keywords):
             return EAGER
         pieces = [x[keys[x.ndim]] if x.ndim < len(keys) else x for x in map(as_array, tup)]
         return concatenate(pieces, min(axis, pieces[0].ndim - 1), **options)
 
 
-_stacker(np.hstack, [(None,)], 1)
-_stacker(np.vstack, [(None, None), (None,)], 0)
+_stacker(np.hstack, [(None,)], 1, "dtype", "casting")
+_stacker(np.vstack, [(None, None), (None,)], 0, "dtype", "casting")
 _stacker(np.column_stack, [(None, None), (..., None)], 1)
 _stacker(np.dstack, [(None, None, None), (None, ..., None), (..., None)], 2)
 
@@ -110,7 +110,7 @@ _stacker(np.dstack, [(None, None, None), (None, ..., None), (..., None)], 2)
 @routine(np.roll, computes=False)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     array = as_array(a)
-    if not array.ndim or array.dtype not in COMPUTED:
+    if not array.ndim or not array.size or array.dtype not in COMPUTED:
         return EAGER
     if axis is None:
         return roll(array.ravel(), shift, 0).reshape(array.shape)
@@ -119,7 +119,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     )
     if pairs.ndim > 1:
         return EAGER
-    order = memory_order(array.shape, layout_of(array).strides)
+    order = order_like(array)
     array = converted(array, array.dtype, order)
     for places, number in pairs:
         if split := -int(places) % array.shape[number]:
@@ -152,7 +152,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     widths, values = (np.broadcast_to(x, (padded.ndim, 2)) for x in (widths, values))
     if mode not in ("constant", "edge") and (widths.max(axis=1) >= padded.shape).any():
         return NotImplemented
-    order = named_order("A", layout_of(padded)) or []
+    order = order_like(padded, "A")
     padded = _lazy(converted(padded, padded.dtype, order))
     for axis, (before, after) in enumerate(widths.tolist()):
         first = [_border(padded, axis, before, False, mode, values[axis, 0])] if before else []

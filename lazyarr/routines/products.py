@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend.array import Array, is_pending, known_scalar, laid_out, located
+from lazyarr.frontend.array import Array, is_pending, known_scalar, laid_out, layout_of, located, ndarray
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import through_numpy
 from lazyarr.frontend.hosting import try_open
-from lazyarr.frontend.recording import as_array, common_shape, converted
+from lazyarr.frontend.order import memory_order
+from lazyarr.frontend.recording import as_array, common_shape, converted, scalar_if_0d
 from lazyarr.graph.layout import Layout
 from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.routines.conventions import delivered, only, order_like
 from lazyarr.routines.joining import join
-from lazyarr.routines.reductions import delivered
 
 Labels = Sequence[Any]
 
@@ -64,6 +67,22 @@ def _contract(
         product = converted(factor, dtype) if product is None else product * converted(factor, dtype)
     total = product.sum(tuple(range(len(kept), len(axes))), dtype)
     return total.astype(dtype, "C") if kept else total
+
+
+def _miniature(array: Array) -> NDArray[Any]:
+    """Zeros with at most two elements along each axis, and with the array's order of strides."""
+    steps = [abs(stride) for stride in layout_of(array).strides]
+    strides = [8 * sorted({0, *steps}).index(step) for step in steps]
+    return np.ndarray([min(n, 2) for n in array.shape], float, np.zeros(sum(strides) // 8 + 1), 0, strides)
+
+
+def _ordered(value: Any, original: Callable[..., Any], operands: Sequence[Array]) -> Any:
+    """A product in the memory order of NumPy's, which follows the operands by each function's own rule."""
+    if type(value) is not ndarray or value.ndim < 2:
+        return scalar_if_0d(value)
+    model = original(*map(_miniature, operands))
+    order = memory_order(model.shape, model.strides)
+    return value if order == order_like(value) else converted(value, value.dtype, order)
 
 
 def _loops_win(
@@ -113,7 +132,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
         return EAGER
     labels = [[*range(2 - x.ndim, 0), *names] for x, names in ((a, "ik"[-a.ndim :]), (b, "kj"[: b.ndim]))]
     kept = [*range(-len(batch), 0), *"i"[: a.ndim - 1], *"j"[: b.ndim - 1]]
-    return _product(np.matmul, (x1, x2), [a, b], labels, kept, out[0] if type(out) is tuple else out)
+    value = _product(np.matmul, (x1, x2), [a, b], labels, kept, only(out))
+    return _ordered(value, np.matmul, [a, b]) if out is None and len(batch) > 1 else value
 
 
 @routine(np.dot, reduces=True)
@@ -148,7 +168,8 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
 
 
 def parse_subscripts(subscripts: str, operands: Sequence[Array]) -> tuple[list[Labels], Labels]:
-    """The labels of subscripts that NumPy has accepted. The axes of an ellipsis are numbered from its end."""
+    """The labels of the operands and of the result. The axes of an ellipsis are numbered from its end."""
+    np.einsum(subscripts, *(np.zeros((1,) * x.ndim) for x in operands))  # for NumPy's errors
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
 
     def expand(term: str, width: int) -> list[Any]:
@@ -169,7 +190,6 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
     operands = [as_array(x) for x in args[1:]]
     if any(x.dtype.kind not in "biufc" for x in operands):
         return NotImplemented
-    np.einsum(args[0], *(np.zeros((1,) * x.ndim) for x in operands))  # for NumPy's errors
     labels, kept = parse_subscripts(args[0], operands)
     repeated = any(
         len({n for x, n in zip(own, operand.shape) if x == label}) > 1
@@ -178,4 +198,5 @@ def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -
     )
     if repeated or (len(operands) == 1 and set(labels[0]) == set(kept)):
         return EAGER  # an error, or a view
-    return _product(np.einsum, args, operands, labels, kept, out, optimize=optimize or True)
+    value = _product(np.einsum, args, operands, labels, kept, out, optimize=optimize or True)
+    return value if optimize or out is not None else _ordered(value, functools.partial(np.einsum, args[0]), operands)

@@ -1,4 +1,4 @@
-"""Reductions and scans over any axes."""
+"""Reductions over any axes."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import widest_float
-from lazyarr.frontend.array import Array, Scalar, ndarray
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.array import Array, Scalar
+from lazyarr.frontend.dispatch import EAGER, routine
 from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, common_shape, constant
-from lazyarr.frontend.reducing import Nest, axes_of, reduced_dtype, scan
+from lazyarr.frontend.reducing import Nest, axes_of, reduced_dtype
 from lazyarr.frontend.selection import Selection
-from lazyarr.frontend.writing import assign, assignable
+from lazyarr.frontend.writing import assignable
 from lazyarr.graph.node import Node
 from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.routines.conventions import NO_VALUE, delivered
 
-NO_VALUE: Any = np._NoValue
 _WITHOUT_IDENTITY = ("minimum", "maximum", "fmin", "fmax")
 _COUNTS_IN_PYTHON = isinstance(np.count_nonzero(0), int)  # before NumPy 2.3
 
@@ -26,8 +26,8 @@ Build = Callable[[Nest, Node, Node | None], Node]
 
 def _reduction(a: Any, axis: Any, out: Any, keepdims: Any, where: Any, dtype: DType, build: Build) -> Any:
     """`build(nest, values, mask)` makes the result from the values as `dtype`."""
-    array, mask = as_array(a), None if where is True or where is NO_VALUE else as_array(where)
-    if type(array) is Selection and mask is None and keepdims in (False, NO_VALUE):
+    array, mask = as_array(a), None if where is True else as_array(where)
+    if type(array) is Selection and mask is None and not keepdims:
         axes = axes_of(axis, array.ndim)
         if 0 in axes:
             array, chosen = array._deferred
@@ -35,41 +35,26 @@ def _reduction(a: Any, axis: Any, out: Any, keepdims: Any, where: Any, dtype: DT
             axis = (*range(chosen.ndim), *(k + chosen.ndim - 1 for k in axes if k))
     if not array.ndim or not array.size:
         return EAGER
-    if dtype not in COMPUTED or (
-        mask is not None and (mask.dtype != BOOL or common_shape([mask.shape, array.shape]) != array.shape)
-    ):
+    if dtype not in COMPUTED or (mask is not None and common_shape([mask.shape, array.shape]) != array.shape):
         return NotImplemented
-    nest = Nest(array, axes_of(axis, array.ndim), keepdims is not NO_VALUE and bool(keepdims))
+    nest = Nest(array, axes_of(axis, array.ndim), bool(keepdims))
     values, *masks = nest.nodes([array] if mask is None else [array, mask], [dtype, BOOL])
     return delivered(nest.result(build(nest, values, masks[0] if masks else None)), out)
 
 
-def delivered(value: Array, out: Any) -> Any:
-    """The result of a function that has an `out` argument."""
-    if out is None:
-        return value
-    if not isinstance(out, ndarray | np.ndarray) or out.shape != value.shape or out.dtype != value.dtype:
-        return NotImplemented  # NumPy would compute in the dtype of `out`, or raise.
-    assign(as_array(out), value)
-    return out
-
-
-def _as_dtype(dtype: Any) -> DType | None:
-    return None if dtype is None else np.dtype(dtype)
-
-
 def reduce_by(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, keepdims: Any, initial: Any, where: Any) -> Any:
-    name, kind = ufunc.__name__, reduced_dtype(ufunc, as_array(a).dtype, _as_dtype(dtype))
+    name, kind = ufunc.__name__, reduced_dtype(ufunc, as_array(a).dtype, None if dtype is None else np.dtype(dtype))
     needs_element = name in _WITHOUT_IDENTITY and initial is NO_VALUE
-    if initial is None or np.ndim(initial) or (needs_element and where is not True and where is not NO_VALUE):
+    if initial is None or np.ndim(initial) or (needs_element and where is not True):
         return NotImplemented
+    if initial is not NO_VALUE and ufunc is np.multiply and kind.kind in "fc":
+        return NotImplemented  # As the last factor instead of the first, it would move where the product overflows.
 
     def build(nest: Nest, values: Node, mask: Node | None) -> Node:
         node = nest.combine(name, values, mask)
         if initial is not NO_VALUE:
-            return apply(
-                name, kind, *Nest(assignable(initial, kind), (), False).nodes([assignable(initial, kind)], [kind]), node
-            )
+            start = assignable(initial, kind)
+            return apply(name, kind, *Nest(start, (), False).nodes([start], [kind]), node)
         if needs_element and mask is not None:
             return nest.unless_empty(node, mask, f"zero-size array to reduction operation {name} which has no identity")
         return node
@@ -105,81 +90,44 @@ def _logical(original: Any, ufunc: np.ufunc) -> None:
         return reduce_by(ufunc, a, axis, None, out, keepdims, NO_VALUE, where)
 
 
-def _position(original: Any) -> None:
+def _position(original: Any, reducer: str, worst: float | None = None) -> None:
+    """With `worst`, that number stands for each NaN, and there must be another element."""
+
     @routine(original, reduces=True, computes=False)
     def function(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         array = as_array(a)
-        if array.dtype.kind == "c" or isinstance(axis, tuple) or not array.dtype.isnative:
+        if array.dtype.kind == "c" or isinstance(axis, tuple):
             return NotImplemented
         if not array.ndim or not array.size:
             return EAGER
         # The first of equal values wins, so reduced axes are walked in C order. The result has that order too.
         nest = Nest(array, axes_of(axis, array.ndim), bool(keepdims), list(range(array.ndim)))
-        return delivered(
-            nest.result(nest.reduce(original.__name__, *nest.nodes([array], [array.dtype]), nest.position())), out
-        )
-
-
-def _cumulative(original: Any, ufunc: np.ufunc) -> None:
-    @routine(original)
-    def function(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        array = as_array(a)
-        return (
-            accumulate_by(ufunc, array.ravel(), 0, dtype, out)
-            if axis is None
-            else accumulate_by(ufunc, array, axis, dtype, out)
-        )
-
-
-def _cumulative_with_initial(original: Any, ufunc: np.ufunc) -> None:
-    @routine(original)
-    def function(
-        x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
-    ) -> Any:
-        array = as_array(x)
-        if axis is None and array.ndim != 1:
-            return EAGER
-        running = accumulate_by(ufunc, array, axis or 0, dtype, None)
-        if isinstance(running, Array) and include_initial:  # Without its last element, this is the exclusive scan.
-            first = list(running.shape)
-            first[axis or 0] = 1
-            running = FUNCTIONS[np.concatenate](
-                [FUNCTIONS[np.full](first, ufunc.identity, running.dtype), running], axis or 0
-            )
-        return delivered(running, out) if isinstance(running, Array) else running
-
-
-def accumulate_by(ufunc: np.ufunc, array: Array, axis: Any, dtype: Any, out: Any) -> Any:
-    if not array.ndim or not array.size or axis is None or isinstance(axis, tuple):
-        return EAGER
-    kind = reduced_dtype(ufunc, array.dtype, _as_dtype(dtype))
-    if kind not in COMPUTED:
-        return NotImplemented
-    return delivered(scan(ufunc.__name__, array, axes_of(axis, array.ndim)[0], kind), out)
+        (values,) = nest.nodes([array], [dtype := array.dtype.newbyteorder("=")])
+        if worst is None or dtype.kind != "f":
+            return delivered(nest.result(nest.reduce(reducer, values, nest.position())), out)
+        known = apply("equal", BOOL, values, values)
+        found = nest.reduce(reducer, apply("where", dtype, known, values, constant(worst, dtype)), nest.position())
+        return delivered(nest.result(nest.unless_empty(found, known, "All-NaN slice encountered")), out)
 
 
 _arithmetic(np.sum, np.add)
 _arithmetic(np.prod, np.multiply)
 for _original, _ufunc in ((np.min, np.minimum), (np.amin, np.minimum), (np.max, np.maximum), (np.amax, np.maximum)):
     _extreme(_original, _ufunc)
+_extreme(np.nanmin, np.fmin)
+_extreme(np.nanmax, np.fmax)
 _logical(np.any, np.logical_or)
 _logical(np.all, np.logical_and)
-_position(np.argmin)
-_position(np.argmax)
-_cumulative(np.cumsum, np.add)
-_cumulative(np.cumprod, np.multiply)
-_cumulative_with_initial(np.cumulative_sum, np.add)
-_cumulative_with_initial(np.cumulative_prod, np.multiply)
+_position(np.argmin, "argmin")
+_position(np.argmax, "argmax")
+_position(np.nanargmin, "argmin", np.inf)
+_position(np.nanargmax, "argmax", -np.inf)
 
 
 def _statistic_dtype(array: Array, dtype: Any) -> DType:
-    return (
-        np.dtype(dtype)
-        if dtype is not None
-        else FLOAT64
-        if array.dtype.kind in "biu"
-        else array.dtype.newbyteorder("=")
-    )
+    if dtype is not None:
+        return np.dtype(dtype)  # type: ignore[no-any-return]
+    return FLOAT64 if array.dtype.kind in "biu" else array.dtype.newbyteorder("=")
 
 
 @routine(np.mean, reduces=True, selects=True)
@@ -209,16 +157,11 @@ def _spread(original: Any, root: bool) -> None:
         keepdims: Any = False,
         *,
         where: Any = True,
-        mean: Any = NO_VALUE,
         correction: Any = NO_VALUE,
     ) -> Any:
         source, kind = as_array(a).dtype, _statistic_dtype(as_array(a), dtype)
         lost = ddof if correction is NO_VALUE else correction
-        unusual = (
-            mean is not NO_VALUE
-            or (ddof != 0 and correction is not NO_VALUE)
-            or not isinstance(lost, int | float | np.number)
-        )
+        unusual = (ddof != 0 and correction is not NO_VALUE) or not isinstance(lost, int | float | np.number)
         if unusual or kind.kind not in "fc" or (dtype is not None and "c" in (source.kind, kind.kind)):
             return NotImplemented
         wide = np.promote_types(kind, widest_float())

@@ -1,4 +1,4 @@
-"""Reductions that are written over the basic ones: those that skip NaN, `average`, `ptp` and norms."""
+"""Reductions that are written over the basic ones: sums that skip NaN, `average`, `ptp` and norms."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from lazyarr.frontend.array import Array
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.elementwise import call
 from lazyarr.frontend.recording import BOOL, FLOAT64, apply, as_array, constant, mapped, require, scalar_if_0d
-from lazyarr.frontend.reducing import Nest, axes_of
+from lazyarr.frontend.reducing import axes_of
 from lazyarr.graph.node import Node
 from lazyarr.routines.choosing import where as choose
-from lazyarr.routines.reductions import NO_VALUE, delivered, reduce_by
+from lazyarr.routines.conventions import delivered
 
 
 def _nan_as(original: Any, plain: Any, neutral: int, reduces: bool) -> None:
@@ -26,35 +26,11 @@ def _nan_as(original: Any, plain: Any, neutral: int, reduces: bool) -> None:
         return FUNCTIONS[plain](numbers, *args, **options)
 
 
-def _nan_extreme(original: Any, ufunc: np.ufunc) -> None:
-    @routine(original, reduces=True, selects=True, computes=False)
-    def function(
-        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = NO_VALUE, where: Any = True
-    ) -> Any:
-        return reduce_by(ufunc, a, axis, None, out, keepdims, initial, where)
-
-
-def _nan_position(original: Any, reducer: str, worst: float) -> None:
-    @routine(original, reduces=True, computes=False)
-    def function(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-        array = as_array(a)
-        if array.dtype.kind != "f" or isinstance(axis, tuple) or not array.size or not array.ndim:
-            return (
-                getattr(array, reducer)(axis, out, keepdims=keepdims) if array.dtype.kind in "biu" else NotImplemented
-            )
-        dtype = array.dtype.newbyteorder("=")
-        nest = Nest(array, axes_of(axis, array.ndim), bool(keepdims), list(range(array.ndim)))
-        (values,) = nest.nodes([array], [dtype])
-        known = apply("equal", BOOL, values, values)
-        found = nest.reduce(reducer, apply("where", dtype, known, values, constant(worst, dtype)), nest.position())
-        return delivered(nest.result(nest.unless_empty(found, known, "All-NaN slice encountered")), out)
-
-
-def _known(array: Array, dtype: Any, where: Any) -> Any:
+def _known(array: Array, dtype: Any, out: Any, where: Any) -> Any:
     """The mask of a statistic that skips NaN. None if it has no kernel."""
     if array.dtype.kind not in "fc":
         return where
-    if not array.size or (dtype is not None and np.dtype(dtype).kind not in "fc"):
+    if not array.size or any(x is not None and np.result_type(x).kind not in "fc" for x in (dtype, out)):
         return None
     return array == array if where is True else (array == array) & as_array(where)
 
@@ -63,7 +39,7 @@ def _known(array: Array, dtype: Any, where: Any) -> Any:
 def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    mask = _known(as_array(a), dtype, where)
+    mask = _known(as_array(a), dtype, out, where)
     return NotImplemented if mask is None else as_array(a).mean(axis, dtype, out, keepdims, where=mask)
 
 
@@ -80,7 +56,7 @@ def _nan_spread(original: Any, plain: Any) -> None:
         where: Any = True,
     ) -> Any:
         array = as_array(a)
-        if (mask := _known(array, dtype, where)) is None:
+        if (mask := _known(array, dtype, out, where)) is None:
             return NotImplemented
         value = FUNCTIONS[plain](array, axis, dtype, None, ddof, keepdims, where=mask)
         if ddof > 0 and array.dtype.kind in "fc":
@@ -92,10 +68,6 @@ _nan_as(np.nansum, np.sum, 0, reduces=True)
 _nan_as(np.nanprod, np.prod, 1, reduces=True)
 _nan_as(np.nancumsum, np.cumsum, 0, reduces=False)
 _nan_as(np.nancumprod, np.cumprod, 1, reduces=False)
-_nan_extreme(np.nanmin, np.fmin)
-_nan_extreme(np.nanmax, np.fmax)
-_nan_position(np.nanargmin, "argmin", math.inf)
-_nan_position(np.nanargmax, "argmax", -math.inf)
 _nan_spread(np.nanvar, np.var)
 _nan_spread(np.nanstd, np.std)
 
@@ -104,7 +76,8 @@ _nan_spread(np.nanstd, np.std)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     array = as_array(a)
     extremes = array.max(axis, keepdims=keepdims), array.min(axis, keepdims=keepdims)
-    return delivered(as_array(call(np.subtract, extremes)), out) if out is not None else call(np.subtract, extremes)
+    difference = call(np.subtract, extremes)
+    return difference if out is None else delivered(as_array(difference), out)
 
 
 def _nonzero_weight(total: Node) -> Node:
@@ -133,19 +106,21 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False
             return NotImplemented
         total = mapped(_nonzero_weight, [as_array(weights.sum(axes, dtype, keepdims=keepdims))], [dtype])
         mean = (array.astype(dtype) * weights).sum(axes, keepdims=keepdims) / total
-    return (mean, scalar_if_0d(FUNCTIONS[np.full](mean.shape, total))) if returned else mean
+    if not returned:
+        return mean
+    return mean, scalar_if_0d(total if total.shape == mean.shape != () else FUNCTIONS[np.full](mean.shape, total))
 
 
-def _vector_norm(array: Array, order: Any, axis: Any, keepdims: Any) -> Any:
-    if order is None or order == 2:
+def _vector_norm(array: Array, power: Any, axis: Any, keepdims: Any) -> Any:
+    if power is None or power == 2:
         squares = array * array if array.dtype.kind == "f" else array.real * array.real + array.imag * array.imag
         return call(np.sqrt, (squares.sum(axis, keepdims=keepdims),))
     sizes = abs(array)
-    if order in (math.inf, -math.inf):
-        return (sizes.max if order > 0 else sizes.min)(axis, keepdims=keepdims)
-    if order in (0, 1):
-        return (sizes if order else (array != 0).astype(sizes.dtype)).sum(axis, keepdims=keepdims)
-    return (sizes**order).sum(axis, keepdims=keepdims) ** np.reciprocal(order, dtype=sizes.dtype)
+    if power in (math.inf, -math.inf):
+        return (sizes.max if power > 0 else sizes.min)(axis, keepdims=keepdims)
+    if power in (0, 1):
+        return (sizes if power else (array != 0).astype(sizes.dtype)).sum(axis, keepdims=keepdims)
+    return (sizes**power).sum(axis, keepdims=keepdims) ** np.reciprocal(power, dtype=sizes.dtype)
 
 
 def _inexact(x: Any) -> Array:

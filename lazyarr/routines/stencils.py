@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from lazyarr.frontend.array import Array, layout_of
+from lazyarr.frontend.array import Array
 from lazyarr.frontend.dispatch import EAGER, routine
 from lazyarr.frontend.elementwise import call
-from lazyarr.frontend.order import memory_order
 from lazyarr.frontend.recording import FLOAT64, as_array, converted, operand
 from lazyarr.ops.elements import COMPUTED
+from lazyarr.routines.conventions import order_like
 from lazyarr.routines.joining import along, diff, join, pad
 
 # Beyond this many taps NumPy's dot product for each output is as fast, and compiles nothing.
@@ -70,7 +70,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     dtype = FLOAT64 if array.dtype.kind in "iu" else array.dtype
     if dtype not in COMPUTED or dtype.kind == "b" or not array.size or any(h is None for h in spacings):
         return NotImplemented
-    order = memory_order(array.shape, layout_of(array).strides)
+    order = order_like(array)
     array = converted(array, dtype, order)
     slopes = [join(_derivative(array, k, h, edge_order), k, dtype, order) for k, h in zip(axes, spacings)]
     return slopes[0] if len(axes) == 1 else tuple(slopes)
@@ -100,7 +100,8 @@ def _correlation(signal: Array, taps: Array, mode: Any) -> Any:
     if mode != "valid" and not call(np.isfinite, (taps,)).all():  # The border of zeros would give NaN.
         return NotImplemented
     padded = pad(converted(signal, dtype), borders[mode])
-    return _weighted(padded, 0, 0, padded.size - count + 1, list(taps.astype(dtype)))
+    sums = _weighted(padded, 0, 0, padded.size - count + 1, list(taps.astype(dtype)))
+    return sums + 0  # NumPy's start from 0.0, and so are never -0.0.
 
 
 @routine(np.convolve, computes=False)

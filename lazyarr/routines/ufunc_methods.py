@@ -15,7 +15,9 @@ from lazyarr.frontend.recording import as_array
 from lazyarr.frontend.ufuncs import METHODS, wrapped
 from lazyarr.frontend.writing import check_writeable, writes_at_once
 from lazyarr.ops.reducers import MONOIDS
-from lazyarr.routines.reductions import NO_VALUE, accumulate_by, reduce_by
+from lazyarr.routines.conventions import NO_VALUE, only
+from lazyarr.routines.reductions import reduce_by
+from lazyarr.routines.scans import accumulate_by
 
 
 def _is_monoid(ufunc: np.ufunc) -> bool:
@@ -32,14 +34,14 @@ def _reduce(ufunc: np.ufunc) -> Any:
         initial: Any = NO_VALUE,
         where: Any = True,
     ) -> Any:
-        return reduce_by(ufunc, array, axis, dtype, out[0] if type(out) is tuple else out, keepdims, initial, where)
+        return reduce_by(ufunc, array, axis, dtype, only(out), keepdims, initial, where)
 
     return routine(ufunc.reduce, reduces=True, selects=True)(reduce) if _is_monoid(ufunc) else None
 
 
 def _accumulate(ufunc: np.ufunc) -> Any:
     def accumulate(array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-        return accumulate_by(ufunc, as_array(array), axis, dtype, out[0] if type(out) is tuple else out)
+        return accumulate_by(ufunc, as_array(array), axis, dtype, only(out))
 
     return routine(ufunc.accumulate)(accumulate) if _is_monoid(ufunc) else None
 
@@ -68,7 +70,7 @@ def _at(ufunc: np.ufunc) -> Any:
             return NotImplemented
         if not any(isinstance(x, Array) for x in items) or not (picks := picks_of(target, items)):
             return NotImplemented
-        if picks.is_small():
+        if picks.is_small() or np.ndim(b) > len(picks.shape):
             return EAGER
         check_writeable(target)
         values = as_array(b).astype(target.dtype)

@@ -12,10 +12,12 @@ from lazyarr.frontend.array import Array, Scalar, direct, layout_of, ndarray, vi
 from lazyarr.frontend.cells import ReadOnly
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, named_after, routine
 from lazyarr.frontend.fallback import through_numpy
-from lazyarr.frontend.order import named_order
+from lazyarr.frontend.order import common_order
 from lazyarr.frontend.recording import converted
+from lazyarr.frontend.results import get
 from lazyarr.frontend.writing import phantom
 from lazyarr.graph.layout import Layout
+from lazyarr.routines.conventions import order_like
 from lazyarr.runtime.memory import address_of
 
 _ORIGIN = 1 << 12  # any address but 0
@@ -34,10 +36,6 @@ class _Outline:
             "descr": [("nothing", "u1", (0,))],  # NumPy 2.1 takes a plain V0 to be of unknown size, and copies.
             "version": 3,
         }
-
-
-def _on_host(value: Any) -> Any:
-    return value.get() if isinstance(value, Array) else value
 
 
 def _by_outline(original: Any) -> None:
@@ -59,11 +57,13 @@ def _by_outline(original: Any) -> None:
             if not isinstance(outline, np.ndarray):
                 return type(outline)(map(real, outline))
             if not outline.size:
-                return direct(np.empty(outline.shape, array.dtype), array)
+                nothing = np.empty(outline.shape, array.dtype)
+                nothing.flags.writeable = outline.flags.writeable and array.flags.writeable
+                return direct(nothing, array)
             layout = Layout(outline.shape, outline.strides, address_of(outline) - _ORIGIN)
             return view_of(array, layout, None if outline.flags.writeable else ReadOnly(array._cell))
 
-        return real(original(whole, *map(_on_host, args[1:]), **{k: _on_host(x) for k, x in kwargs.items()}))
+        return real(original(whole, *get(args[1:]), **get(kwargs)))
 
 
 for _name in (
@@ -102,11 +102,11 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
 
 
 @routine(np.reshape, computes=False)
-def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, copy: bool | None = None, **older: Any) -> Any:
-    if not isinstance(a, Array) or a._host is not None or order not in ("C", "F", "A") or older:
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
+    if not isinstance(a, Array) or a._host is not None or order not in ("C", "F", "A"):
         return EAGER
     shape = phantom(a.shape).reshape(shape).shape
-    axes = named_order(order, layout_of(a)) or []
+    axes = order_like(a, order)
     fortran = order == "F" or axes != sorted(axes)
 
     def reshaped(array: Array) -> Layout | None:
@@ -123,8 +123,10 @@ def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, copy: bool | None
 
 @routine(np.ravel, computes=False)
 def ravel(a: Any, order: Any = "C") -> Any:
-    if not isinstance(a, Array) or a._host is not None or (axes := named_order(order or "C", layout_of(a))) is None:
+    if not isinstance(a, Array) or a._host is not None:
         return EAGER
+    # Unlike a copy's "K", this one lets a broadcast axis stay where it is.
+    axes = common_order(a.ndim, [layout_of(a)]) if order == "K" else order_like(a, order or "C")
     walk = layout_of(a).transposed(axes)
     if walk.is_dense():
         return view_of(a, Layout((a.size,), (1,), walk.offset))
@@ -138,7 +140,7 @@ def _by_metadata(original: Any) -> None:
                 phantom(x.shape, x.dtype) if isinstance(x, Array) and x._host is None else getattr(x, "_host", x)
                 for x in args
             ),
-            **{name: x.get() if isinstance(x, Array) else x for name, x in kwargs.items()},
+            **(kwargs and get(kwargs)),
         )
 
     FUNCTIONS[original] = named_after(original, function)

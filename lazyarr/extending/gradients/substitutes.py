@@ -18,8 +18,8 @@ from lazyarr.frontend.fallback import through_numpy
 from lazyarr.frontend.recording import as_array, errors_raise, has_kernels
 from lazyarr.frontend.results import arrays_in, map_arrays
 from lazyarr.frontend.tracking import SUBSTITUTES, is_tracked, untracked
+from lazyarr.routines.conventions import delivered, only
 from lazyarr.routines.products import parse_subscripts
-from lazyarr.routines.reductions import delivered
 
 Function = Callable[..., Any]
 
@@ -82,7 +82,6 @@ def _tensordot(original: Function, a: Any, b: Any, axes: Any = 2) -> Any:
 def _einsum(original: Function, subscripts: Any, *operands: Any, optimize: Any = False, **options: Any) -> Any:
     if not isinstance(subscripts, str):
         return NotImplemented
-    np.einsum(subscripts, *(np.zeros((1,) * np.ndim(x)) for x in operands))  # for NumPy's errors
     labels, kept = parse_subscripts(subscripts, [as_array(x) for x in operands])
     return _product(lambda *x: np.einsum(subscripts, *x, optimize=optimize), operands, labels, kept, **options)
 
@@ -94,7 +93,7 @@ def _product(run: Function, operands: Sequence[Any], labels: Any, kept: Any, out
     value = as_array(through_numpy(run, [untracked(x) for x in arrays], {}))
     if all(x.size for x in arrays):
         value = contractions.recorded(value, arrays, labels, kept)
-    return delivered(value, out[0] if type(out) is tuple else out)
+    return delivered(value, only(out))
 
 
 @_instead_of(np.vdot)

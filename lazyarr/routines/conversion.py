@@ -1,0 +1,175 @@
+"""Arrays from other arrays and from Python's data: `array`, its relatives, `copy` and `astype`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.engine.settings import current
+from lazyarr.frontend import array as array_types
+from lazyarr.frontend import exchange, hosting
+from lazyarr.frontend.array import Array, Scalar, direct, located, ndarray, result
+from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.fallback import is_foreign, unwrapped
+from lazyarr.frontend.placement import placed
+from lazyarr.frontend.recording import as_array, cast, converted, spread
+from lazyarr.frontend.results import arrays_in, moved
+from lazyarr.frontend.selection import Selection, select
+from lazyarr.frontend.tracking import is_tracked
+from lazyarr.frontend.writing import phantom
+from lazyarr.graph.layout import dense
+from lazyarr.graph.tape import tapes
+from lazyarr.ops.elements import COMPUTED
+from lazyarr.routines.conventions import order_like
+
+_NUMBERS = frozenset({int, float, np.float64})
+
+
+@routine(np.copy, computes=False)
+def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+    array = as_array(a)
+    return converted(array, array.dtype, order_like(array, order)) if array.dtype in COMPUTED else EAGER
+
+
+@routine(np.ndarray.astype, selects=True)
+def _astype(self: Array, dtype: Any, order: Any, casting: Any, subok: bool, copy: bool) -> Any:
+    dtype = np.dtype(dtype)
+    if dtype not in COMPUTED:
+        return NotImplemented
+    np.empty(0, self.dtype).astype(dtype, order, casting)  # for NumPy's errors and warnings
+    if type(self) is Selection and dtype != self.dtype:
+        return select(converted(self._deferred[0], dtype), self._deferred[1])
+    if isinstance(self, Scalar):
+        return result(spread(cast(located(self)[0], dtype), ()), dense(()))
+    if not self.size:
+        return EAGER
+    if not copy and dtype == self.dtype and _has_order(self, order):
+        return self
+    return converted(self, dtype, order_like(self, order))
+
+
+@routine(np.astype, grows=True, selects=True)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
+    return moved(x, current().device).astype(dtype, copy=copy) if isinstance(x, Array) else EAGER
+
+
+def _has_order(array: Array, order: Any) -> bool:
+    return order in (None, "K") or bool(array.flags.forc if order == "A" else array.flags[order])
+
+
+def _keeps(array: Array, order: Any) -> bool:
+    """Whether `asarray` with this order needs no copy. Unlike `astype`, it takes any strides for "A"."""
+    return order.upper() in ("A", "K") or (order.upper() in ("C", "F") and _has_order(array, order.upper()))
+
+
+def _convert(
+    source: Any, dtype: Any, order: Any, copy: Any, ndmin: int, numpy_version: Callable[[Any, Any], Any]
+) -> Any:
+    """`numpy_version(source, copy)` is what NumPy would do."""
+    if isinstance(source, Array):
+        array = moved(source[...] if isinstance(source, Scalar) else source, current().device)
+        dtype = array.dtype if dtype is None else np.dtype(dtype)
+        if copy or dtype != array.dtype or (order not in ("K", None) and not _keeps(array, order)):
+            if copy is False:
+                raise ValueError("Unable to avoid copy while creating an array as requested.")
+            array = array.astype(dtype, order or "K")
+        return array[(None,) * (ndmin - array.ndim)] if ndmin > array.ndim else array
+    if type(source) in (list, tuple):
+        if tapes and any(map(is_tracked, arrays_in(source))):
+            source = [asarray(item) for item in source]
+        numbers = dtype is None or not np.dtype(dtype).hasobject
+        if copy is not False and numbers and _is_lazy_stack(source):
+            return _convert(FUNCTIONS[np.stack](source).copy(), dtype, order, None, ndmin, numpy_version)
+        if source and type(source[0]) not in (int, float) and numbers:
+            hosting.evaluate_all([x for x in source if isinstance(x, Array)], whole=False)
+            source = unwrapped(source, sys.maxsize) or source
+        return hosting.take_over(numpy_version(source, copy))
+    if exchange.is_on_gpu(source):
+        if copy is False:
+            raise ValueError("Unable to avoid copy while taking an array from another library's GPU memory.")
+        return _convert(exchange.snapshot(source), dtype, order, None, ndmin, numpy_version)
+    host = numpy_version(source, False if copy is False else None)
+    if array_types.unaware and not copy and isinstance(source, np.ndarray) and (host is source or host.base is source):
+        return host
+    if is_foreign(host):
+        return numpy_version(source, copy)
+    return direct(host.view(), host) if copy is False else hosting.copy_in(np.asarray(host))
+
+
+def _is_lazy_stack(items: Any) -> bool:
+    return bool(items) and all(type(x) is ndarray and x._host is None and x.shape == items[0].shape for x in items)
+
+
+@placed
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: Any = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    device: Any = None,
+    like: Any = None,
+    **options: Any,
+) -> Any:
+    """As `numpy.array`. NumPy's data is copied unless `copy=False`, so a later edit of it changes no pending result."""
+    if type(object) is list and object and type(object[0]) in _NUMBERS and not (options or ndmin or tapes):
+        return hosting.take_over(np.array(object, dtype, copy=copy, order=order))
+    if isinstance(object, Array) and (options or ndmin or type(copy) is str):  # for NumPy's errors
+        np.array(phantom((1,) * object.ndim), copy=copy, ndmin=ndmin, **options)
+    return _convert(
+        object,
+        dtype,
+        order,
+        copy,
+        ndmin,
+        lambda x, copy: np.array(x, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options),
+    )
+
+
+@placed
+def asarray(
+    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
+) -> Any:
+    """As `numpy.asarray`, except that NumPy's data is copied. With `copy=False` its memory is shared instead."""
+    if type(a) is ndarray and dtype is order is copy is device is None:
+        return a
+    if type(a) is np.memmap and copy is None and dtype in (None, a.dtype) and order is None:
+        copy = False
+    return _convert(a, dtype, order, copy, 0, lambda x, copy: np.asarray(x, dtype, order, copy=copy))
+
+
+@placed
+def asanyarray(
+    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
+) -> Any:
+    """As `asarray`, but subclasses of NumPy's array pass through."""
+    if isinstance(a, np.ndarray) and is_foreign(a):
+        return np.asanyarray(a, dtype, order, copy=copy)
+    return asarray(a, dtype, order, device=device, copy=copy)
+
+
+@placed
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    """As `asarray`, in C order and with at least one axis."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@placed
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    """As `asarray`, in Fortran order and with at least one axis."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def asmatrix(data: Any, dtype: Any = None) -> Any:
+    """NumPy's matrix, on the memory of `data`."""
+    return np.asmatrix(hosting.pin(data) if isinstance(data, Array) else data, dtype)
+
+
+for _function in (array, asarray, asanyarray, ascontiguousarray, asfortranarray, asmatrix):
+    FUNCTIONS[getattr(np, _function.__name__)] = _function
+    _function.__module__ = "lazyarr"

@@ -124,7 +124,7 @@ class _Reduction:
         ended = _regroup(iterate(_flat(opened)), opened)
         return _flat(
             [
-                each.combine(own, each.close(run)) if runs else run
+                each.absorb(own, run) if runs else run
                 for each, runs, own, run in zip(self.reducers, self.runs, states, ended)
             ]
         )

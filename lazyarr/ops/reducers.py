@@ -61,6 +61,10 @@ class Reducer:
     def close(self, run: State) -> State:
         return run
 
+    def absorb(self, state: State, run: State) -> State:
+        """`state` with a run that has ended."""
+        return self.combine(state, self.close(run))
+
     def fold(self, builder: Builder, operands: Sequence[Element]) -> Element:
         """Reduce at most one run of elements, to the same bits as a loop."""
         run = self.open(builder)
@@ -122,6 +126,15 @@ class Sum(Reducer):
         sums = [two_sum(a, b) for a, b in zip(earlier[: self.width], later)]
         errors = [a + b + error for a, b, (_, error) in zip(earlier[self.width :], later[self.width :], sums)]
         return [total for total, _ in sums] + errors
+
+    def absorb(self, state: State, run: State) -> State:
+        """Half the work of `combine`. It may miss one rounding of the run's own size, but none of the total's."""
+        if self._widens(run[0].builder):
+            return super().absorb(state, run)
+        totals = [total + x for total, x in zip(state, run)]
+        return totals + [
+            error + (x - (new - old)) for error, x, new, old in zip(state[self.width :], run, totals, state)
+        ]
 
     def finish(self, state: State) -> Element:
         if self._widens(state[0].builder):

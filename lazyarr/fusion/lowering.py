@@ -10,9 +10,7 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Reads, Walk, reads
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import BUFFER, GATHER, MAP, REDUCE, REQUIRE, SCALAR, SCATTER
-from lazyarr.ir.kernel import PARALLEL, REDUCED, Access, Output, Phase, Term
-
-NO_SLOT = -1
+from lazyarr.ir.kernel import NO_SLOT, PARALLEL, REDUCED, Access, Output, Phase, Term
 
 
 def lower_group(group: Group) -> list[Phase]:

@@ -26,6 +26,8 @@ MANY_ROWS = 16
 TINY_AXIS = 4
 # A kernel receives each operand, be it an address or a number, in this many bytes.
 WORD_BYTES = 16
+# The slot of an access that only has a position.
+NO_SLOT = -1
 
 
 class Access(NamedTuple):

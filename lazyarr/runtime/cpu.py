@@ -85,7 +85,7 @@ class Executable:
         self._passes = self._table([*entries, 0, 0, 0, 0])
         self._budget = tasks * WORK_BETWEEN_PAUSES // max(work, 1) + 1 if work > WORK_BETWEEN_PAUSES else END
         self._most_threads = 1 if program.serial else max(min(widest, work // (MIN_THREAD_WORK * len(kernels))), 1)
-        self.slots, self.faults = program.slots, program.faults
+        self.slots, self.faults = program.memory.slots, program.memory.faults
 
     def _calls(self, each: Pass) -> list[int]:
         return [x for call in each.calls for x in (self._load(each.kernel, call.signature), self._table(call.table))]
@@ -114,16 +114,16 @@ class Executable:
 
         Ctrl-C stops the work. With `grace`, it gets a moment to finish, and `grace` is always told whether it did.
         """
-        program, drive, team = self.program, self._driver.drive, 0
+        memory, drive, team = self.program.memory, self._driver.drive, 0
         if self._most_threads == 1:
             thread_count = 1
         else:
             thread_count = min(thread_count or threads.available_cores(), self._most_threads)
             team = threads.team(thread_count, self._driver.serve)
-        shared, private = program.workspace_bytes, program.scratch_bytes
-        control = _control_block(program.control_words + COUNTER_WORDS * thread_count)()
+        shared, private = memory.workspace_bytes, memory.scratch_bytes
+        control = _control_block(memory.control_words + COUNTER_WORDS * thread_count)()
         workspace = allocate(shared + private * thread_count) if shared or private else None
-        address, size = ctypes.addressof(control), 8 * program.control_words
+        address, size = ctypes.addressof(control), 8 * memory.control_words
         launch = header(self._passes, team, thread_count, address + size, shared, private, address, size)
         launch += (workspace.word if workspace else _NO_WORKSPACE) + words
         control[SCRATCH_BYTES] = private

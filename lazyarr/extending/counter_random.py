@@ -36,6 +36,12 @@ class CounterGenerator:
     def __repr__(self) -> str:
         return f"<counter_rng({self._seed}) at stream {self._halves / 2}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return counter_rng, (self._seed,), self._halves
+
+    def __setstate__(self, halves: int) -> None:
+        self._halves = halves
+
     @placed
     def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
         """Floats in [0, 1)."""
@@ -101,6 +107,9 @@ class CounterGenerator:
 def counter_rng(seed: int) -> CounterGenerator:
     """A generator whose bits depend on `seed` and on nothing else: not the device, the threads, or what is fused."""
     return CounterGenerator(seed)
+
+
+counter_rng.__module__ = "lazyarr.random"  # A pickle names no private module.
 
 
 def _floats(value: Any) -> Any:

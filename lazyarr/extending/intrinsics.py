@@ -112,7 +112,7 @@ class _Intrinsic(Compilable):
     def __repr__(self) -> str:
         return f"<intrinsic {self.__name__!r}>"
 
-    def captured(self, snapshot: Snapshot) -> tuple[Any, Any]:
+    def _captured(self, snapshot: Snapshot) -> tuple[Any, Any]:
         """A symbol that the process lacks is left out, so the name of the kernel tells whether it needs one."""
         twin, natives = copy.copy(self), self._natives.copy()
         outline, twin._fallback = snapshot.take(self._fallback)

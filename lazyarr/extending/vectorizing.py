@@ -94,7 +94,7 @@ class vectorize(np.vectorize, Compilable):
             return super().__call__(*args, **kwargs)
         return self._call(tuple(named), *named.values())
 
-    def captured(self, snapshot: Snapshot) -> tuple[Any, Any]:
+    def _captured(self, snapshot: Snapshot) -> tuple[Any, Any]:
         if self.signature is not None or self.excluded:
             raise Unsupported("it calls a vectorized function that has a signature or excluded arguments")
         twin = copy.copy(self)

@@ -62,7 +62,8 @@ def _has_order(array: Array, order: Any) -> bool:
 
 def _keeps(array: Array, order: Any) -> bool:
     """Whether `asarray` with this order needs no copy. Unlike `astype`, it takes any strides for "A"."""
-    return order.upper() in ("A", "K") or (order.upper() in ("C", "F") and _has_order(array, order.upper()))
+    letter = str(order).upper()
+    return letter in ("A", "K") or (letter in ("C", "F") and _has_order(array, letter))
 
 
 def _convert(
@@ -91,7 +92,8 @@ def _convert(
         if copy is False:
             raise ValueError("Unable to avoid copy while taking an array from another library's GPU memory.")
         return _convert(exchange.snapshot(source), dtype, order, None, ndmin, numpy_version)
-    host = numpy_version(source, False if copy is False else None)
+    # The snapshot is the copy, and keeps the order. Only NumPy's own copy turns "A" into C order.
+    host = numpy_version(source, copy if copy is False or order == "A" else None)
     if array_types.unaware and not copy and isinstance(source, np.ndarray) and (host is source or host.base is source):
         return host
     if is_foreign(host):

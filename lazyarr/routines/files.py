@@ -16,6 +16,7 @@ from lazyarr.engine.evaluation import lock
 from lazyarr.frontend import hosting
 from lazyarr.frontend.array import Array, direct, is_pending, laid_out, layout_of, located, ndarray
 from lazyarr.frontend.dispatch import FUNCTIONS
+from lazyarr.frontend.fallback import is_foreign
 from lazyarr.frontend.indexing import basic_view
 from lazyarr.frontend.pending import compute
 from lazyarr.frontend.placement import device_of
@@ -34,7 +35,7 @@ def load(file: Any, mmap_mode: Any = None, *args: Any, **options: Any) -> Any:
     """As `numpy.load`. With `mmap_mode="r"`, kernels read the file where it is, so it may be larger than memory."""
     loaded = np.load(file, mmap_mode, *args, **options)
     if type(loaded) is np.memmap:  # One that can be written stays NumPy's, for its `flush`.
-        return loaded if loaded.flags.writeable else direct(np.asarray(loaded), loaded)
+        return loaded if loaded.flags.writeable or is_foreign(loaded) else direct(np.asarray(loaded), loaded)
     return hosting.take_over(loaded) if type(loaded) is np.ndarray else loaded
 
 

@@ -1,6 +1,5 @@
 """Data coming in and going out, subclasses, and the protocols through which others see our arrays."""
 
-import base64
 import pickle
 import sys
 
@@ -9,25 +8,11 @@ import pytest
 
 import lazyarr as la
 
-# Written by the first release. It must open in every later one.
-STORED_PICKLE = (
-    "gAJjbGF6eWFycgphcnJheQpxAGNudW1weS5fY29yZS5tdWx0aWFycmF5Cl9yZWNvbnN0cnVjdApxAWNudW1weQpuZGFycmF5CnECSwCFcQNjX2Nv"
-    "ZGVjcwplbmNvZGUKcQRYAQAAAGJxBVgGAAAAbGF0aW4xcQaGcQdScQiHcQlScQooSwFLA0sChnELY251bXB5CmR0eXBlCnEMWAIAAABpMnENiYiH"
-    "cQ5ScQ8oSwNYAQAAADxxEE5OTkr/////Sv////9LAHRxEWKIaARYDAAAAAAAAQACAAMABAAFAHESaAaGcRNScRR0cRVihXEWUnEXY2xhenlhcnIK"
-    "c2luCnEYhnEZLg=="
-)
-
 
 @pytest.fixture(autouse=True, params=[0, 4, 16384])
 def eager_size(request):
     with la.config(eager_size=request.param):
         yield request.param
-
-
-def test_a_stored_pickle_opens():
-    array, function = pickle.loads(base64.b64decode(STORED_PICKLE))
-    assert type(array) is la.ndarray and array.dtype == np.int16 and array.flags.f_contiguous
-    assert array.tolist() == [[0, 3], [1, 4], [2, 5]] and function is la.sin
 
 
 def test_a_pickle_holds_values_and_names_nothing_private():

@@ -6,7 +6,7 @@ from tests.frontend.harness import check, check_error, programs
 
 
 @programs("""
-    np.pad(hf, 1, "edge"), np.copy(hf, "A"), np.zeros_like(hf, order="A"), np.zeros_like(f, order="A", shape=(2, 3, 4))
+    np.pad(hf, 1, "edge"), np.copy(hf, "A"), np.array(hf[::2], order="A"), np.zeros_like(hf, order="A"), np.zeros_like(f, order="A", shape=(2, 3, 4))
     x = m[:, ::2]; np.asarray(x, order="A") is x, np.asarray(x, order="k") is x, x.astype(float, "a", copy=False), f.copy(None)
     np.ravel(np.broadcast_to(v, (2, 11)), "K"), np.diagonal(m, 9), np.broadcast_to(v, (0, 11)), np.roll(e, k[:2], 0)
     np.shares_memory(m, m.copy()), np.may_share_memory(m, np.array(m)), np.shares_memory(z, z.imag), np.may_share_memory(m, m.T)

@@ -69,7 +69,7 @@ class Intrinsic(NamedTuple):
 class Compilable:
     """A callable of ours that knows its own outline and twin."""
 
-    def captured(self, snapshot: Snapshot) -> tuple[Any, Any]:
+    def _captured(self, snapshot: Snapshot) -> tuple[Any, Any]:
         raise NotImplementedError
 
 
@@ -106,7 +106,7 @@ class Snapshot:
 
     def _take(self, value: Any, attributes: dict[str, Any]) -> tuple[Any, Any]:
         if isinstance(value, Compilable):
-            return value.captured(self)
+            return value._captured(self)
         if type(value) is ufunc or (type(value) is FunctionType and value.__module__ == "lazyarr"):
             value = value._original if type(value) is ufunc else inspect.unwrap(value)
         if type(value) is FunctionType:

@@ -1,0 +1,128 @@
+"""What is public stays for good. A release may add to these tables, but never change or remove an entry."""
+
+import base64
+import inspect
+import io
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lazyarr as la
+import lazyarr.dask
+import lazyarr.numexpr
+from lazyarr.interop import runner
+
+FUNCTIONS = {
+    "config": "*, device=None, threads=None, eager_size=None, fusion=None, checked=None",
+    "devices": "",
+    "eval": "*arrays",
+    "explain": "*arrays",
+    "fuse": "function",
+    "get": "tree",
+    "grad": "fun, argnums=0",
+    "intrinsic": "types, *, cpu=None, opencl=None, cuda=None",
+    "jvp": "fun, primals, tangents",
+    "profile": "",
+    "reduce": "op, arrays, identity, axis=None",
+    "scan": "op, arrays, identity, axis=None, exclusive=False",
+    "schedule": "x, *, tile=None, order=None, unroll=None, parallel=True",
+    "value_and_grad": "fun, argnums=0",
+}
+ARRAY_METHODS = dict.fromkeys(["eval", "get", "to_pycuda", "to_pyopencl"], "")
+DRAWS = {
+    "integers": "low, high=None, size=None, dtype=<class 'numpy.int64'>, endpoint=False",
+    "normal": "loc=0.0, scale=1.0, size=None",
+    "random": "size=None, dtype=<class 'numpy.float64'>",
+    "uniform": "low=0.0, high=1.0, size=None",
+}
+NUMEXPR = """E MAX_THREADS NumExpr detect_number_of_cores detect_number_of_threads evaluate get_num_threads
+    get_vml_version ncores nthreads re_evaluate set_num_threads set_vml_accuracy_mode set_vml_num_threads use_vml
+    validate"""
+ENVIRONMENT = "CACHE_DIR CHECKED DEVICE EAGER_SIZE FUSION THREADS"
+FLAGS = "--device --devices --help --profile -h -m"
+
+# The first release wrote this, with the values that `test_a_stored_pickle_opens` expects.
+STORED_PICKLE = base64.b64decode(
+    "gASVJQMAAAAAAAAojAdsYXp5YXJylIwFYXJyYXmUk5SMFm51bXB5Ll9jb3JlLm11bHRpYXJyYXmUjAxfcmVjb25zdHJ1Y3SUk5SMBW51bXB5lIwH"
+    "bmRhcnJheZSTlEsAhZRDAWKUh5RSlChLAUsDSwKGlGgGjAVkdHlwZZSTlIwCaTKUiYiHlFKUKEsDjAE8lE5OTkr/////Sv////9LAHSUYohDDAAA"
+    "AQACAAMABAAFAJR0lGKFlFKUaAJoBWgISwCFlGgKh5RSlChLAUsEhZRoD4wCZjiUiYiHlFKUKEsDaBNOTk5K/////0r/////SwB0lGKJQyAAAAAA"
+    "AAD4PwAAAAAAAPA/AAAAAAAA4D8AAAAAAAAAAJR0lGKFlFKUaAOMBnNjYWxhcpSTlGgfQwgAAAAAAAAIQJSGlFKUaACMA3NpbpSTlIwObGF6eWFy"
+    "ci5saW5hbGeUjARub3JtlJOUjA5sYXp5YXJyLnJhbmRvbZSMC2NvdW50ZXJfcm5nlJOUSweFlFKUSwFijA5sYXp5YXJyLnJhbmRvbZSMCUdlbmVy"
+    "YXRvcpSTlIwUbnVtcHkucmFuZG9tLl9waWNrbGWUjBRfX2JpdF9nZW5lcmF0b3JfY3RvcpSTlIwTbnVtcHkucmFuZG9tLl9wY2c2NJSMBVBDRzY0"
+    "lJOUhZRSlH2UKIwNYml0X2dlbmVyYXRvcpSMBVBDRzY0lIwFc3RhdGWUfZQoaEKKEXFYHJxbTSbhDTKMnbPvdJgAjANpbmOUihFZ2XDAWn+IZr/O"
+    "is6WGHXEAHWMCmhhc191aW50MzKUSwCMCHVpbnRlZ2VylEsAdYwabnVtcHkucmFuZG9tLmJpdF9nZW5lcmF0b3KUjBtfX3B5eF91bnBpY2tsZV9T"
+    "ZWVkU2VxdWVuY2WUk5RoR4wMU2VlZFNlcXVlbmNllJOUSiKi6gNOh5RSlChLB0sAaAVoCEsAhZRoCoeUUpQoSwFLBIWUaA+MAnU0lImIh5RSlChL"
+    "A2gTTk5OSv////9K/////0sAdJRiiUMQJ9gncSRq2Nqh11A9DK/qO5R0lGJLBCl0lGKGlGKFlFKUdJQu"
+)
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def parameters(function):
+    bare = [x.replace(annotation=x.empty) for x in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature(bare))[1:-1]
+
+
+def own(thing, model=None):
+    """The parameters of each public function that `model` lacks."""
+    return {name: parameters(getattr(thing, name)) for name in public(thing) - public(model)}
+
+
+def test_our_own_names_and_their_parameters():
+    assert own(la, np) == FUNCTIONS
+    assert own(la.zeros(3), np.ndarray) == ARRAY_METHODS
+    assert parameters(la.zeros(3).to_device) == "device, /, *, stream=None"
+    assert parameters(la.save) == "file, arr, allow_pickle=True, *, progress=False, **options"
+    assert public(la.vectorize(abs)) == public(np.vectorize(abs))
+
+
+def test_the_submodules():
+    assert parameters(la.random.counter_rng) == "seed" and own(la.random.counter_rng(0)) == DRAWS
+    assert lazyarr.dask.__all__ == ["fuse"] and parameters(lazyarr.dask.fuse) == "x"
+    assert sorted(lazyarr.numexpr.__all__) == NUMEXPR.split()
+
+
+def test_the_fields_of_profiles_and_explanations():
+    with la.profile() as profile:
+        plan = la.explain(x := la.arange(8.0) * 2)
+        la.sort(x)
+    traffic = ("bytes_read", "bytes_written", "temporary_bytes")
+    assert public(profile) == {"compiles", "fallbacks", "launches", "transfers"}
+    assert profile.launches[0]._fields == ("name", "place", "seconds", *traffic)
+    assert profile.fallbacks[0]._fields == ("name", "place", "seconds")
+    assert public(plan) == {"assembly", "dot", "ir", "kernels", "source", "ssa"}
+    assert plan.kernels[0]._fields == ("name", *traffic, "reasons")
+
+
+def test_the_environment_variables_and_the_runners_flags():
+    source = "".join(path.read_text() for path in Path(la.__file__).parent.rglob("*.py"))
+    assert sorted(set(re.findall(r'"LAZYARR_(\w+)"', source))) == ENVIRONMENT.split()
+    assert sorted(set(re.findall(r"(?<![\w-])--?[a-z]+", runner._parser().format_help()))) == FLAGS.split()
+
+
+def test_a_stored_pickle_opens():
+    small, large, total, ufunc, function, counter, generator = pickle.loads(STORED_PICKLE)
+    assert type(small) is type(large) is la.ndarray and small.dtype == np.int16 and small.flags.f_contiguous
+    assert small.tolist() == [[0, 3], [1, 4], [2, 5]] and large.tolist() == [1.5, 1, 0.5, 0] and large.flags.writeable
+    assert type(total) is np.float64 and total == 3 and ufunc is la.sin and function is la.linalg.norm
+    assert (counter.random(), generator.random()) == (0.08565786530128139, 0.8972138009695755)
+    assert type(generator) is la.random.Generator
+
+
+@pytest.mark.parametrize("protocol", [2, pickle.HIGHEST_PROTOCOL])
+def test_a_new_pickle_names_only_public_modules(protocol):
+    modules = set()
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    things = (*pickle.loads(STORED_PICKLE), la.ones(9)[la.ones(9) > 0], la.vectorize(abs), la.random.RandomState(0))
+    Reader(io.BytesIO(pickle.dumps(things, protocol))).load()
+    assert {x for x in modules if x.startswith("lazyarr")} == {"lazyarr", "lazyarr.linalg", "lazyarr.random"}

@@ -124,5 +124,6 @@ def test_a_new_pickle_names_only_public_modules(protocol):
             return super().find_class(module, name)
 
     things = (*pickle.loads(STORED_PICKLE), la.ones(9)[la.ones(9) > 0], la.vectorize(abs), la.random.RandomState(0))
+    things += la.add.reduce, la.add.reduceat
     Reader(io.BytesIO(pickle.dumps(things, protocol))).load()
     assert {x for x in modules if x.startswith("lazyarr")} == {"lazyarr", "lazyarr.linalg", "lazyarr.random"}

@@ -106,6 +106,7 @@ class ufunc(metaclass=_UfuncType):
             value = self.__dict__[name] = lazy_version or (
                 lambda *args, _method=value, **kwargs: fall_back(_method, args, kwargs)
             )
+            value.__module__, value.__qualname__ = "lazyarr", f"{self.__name__}.{name}"  # for `pickle`
         return value
 
     @property

@@ -82,6 +82,8 @@ class Monoid(Reducer):
         self.exact = dtype.kind not in "fc" or name not in ("add", "multiply")
         # A product that is regrouped overflows at other places, and float16 stalls at other places.
         self.sequential = not self.exact and (name == "multiply" or dtype.itemsize == 2)
+        # Of several complex numbers with a NaN in one part, an extreme is the first.
+        self.commutative = dtype.kind != "c" or not self.exact
 
     def identity(self, builder: Builder) -> State:
         number = identity_of(self.name, self.dtype)

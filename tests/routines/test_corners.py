@@ -13,6 +13,7 @@ from tests.frontend.harness import check, check_error, programs
     np.einsum("ij,jk", sq, sq), np.einsum("ij,ij", m, m), np.einsum("ij,ij->ji", i, i), np.einsum("ijk->ki", t), np.einsum("ij,ij->ij", f, f)
     x = np.asfortranarray(np.ones((3, 2, 2, 2), int)); x @ x, np.average(t.T, 0, abs(t.T), True)
     np.histogram(m, 4, (m.min(), m.max())), np.histogram(v, k.max())
+    x = np.arange(99) * 1j; x.real[[21, 35, 64]] = onp.nan; x.min().imag, x.max().imag, x.reshape(9, 11).min(0).imag.copy()
     np.prod(w * 1e40, initial=1e-300), np.signbit(np.arange(-0.0, 12)), np.signbit(np.convolve(-abs(v) * 0, [1.0], "valid"))
     np.full((3, 4), [300], "u1"), np.round(m.astype(">f8"), 2), np.nan_to_num(n.astype(">f8")), m.cumsum(dtype=">f8")
     np.nanmean(n, where=1), np.argmax(m, keepdims=onp._NoValue), m.all(0, bool), m.any(dtype=bool), z.conj(z), np.clip(m, 0, None, (m,))

@@ -6,6 +6,7 @@ import math
 
 from lazyarr.ir.ssa import Value
 from lazyarr.ops import elementary, floats
+from lazyarr.ops.elementary.bits import BIAS, FRACTION_BITS
 from lazyarr.ops.elements import Complex
 
 
@@ -42,6 +43,11 @@ def scale(z: Complex, factor: Value | float) -> Complex:
     return Complex(z.real * factor, z.imag * factor)
 
 
+def plain_product(z: Complex, w: Complex) -> Complex:
+    """Without FMA, as in Python and in NumPy's powers."""
+    return Complex(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
+
+
 def multiply(z: Complex, w: Complex) -> Complex:
     """The products that are fused here are those that NumPy's vector loop fuses."""
     b = z.real.builder
@@ -71,8 +77,8 @@ def divide(z: Complex, w: Complex) -> Complex:
 
     def rescaled() -> Complex:
         # A sum has overflowed, or the inverse of a subnormal denominator has. Here NumPy gives up.
-        subnormal = abs(denominator) < 2.0 ** -floats.MAX_EXPONENT[type]
-        factor = b.select(subnormal, b.const(2.0 ** floats.FRACTION_BITS[type], type), 0.5)
+        subnormal = abs(denominator) < 2.0 ** -BIAS[type]
+        factor = b.select(subnormal, b.const(2.0 ** FRACTION_BITS[type], type), 0.5)
         retried = _quotient(scale(z, factor), scale(w, factor))
         return select(w.real.eq(0) & w.imag.eq(0), scale(z, math.inf), select(isfinite(retried), retried, usual))
 

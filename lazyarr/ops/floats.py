@@ -7,12 +7,10 @@ import math
 import numpy as np
 
 from lazyarr.ir.ssa import Value
-from lazyarr.ir.types import F32, F64, I32, Type
+from lazyarr.ir.types import F32, I32, Type
 from lazyarr.ops import elementary, half
+from lazyarr.ops.elementary.bits import BIAS, FRACTION_BITS
 from lazyarr.ops.elementary.exact import two_product
-
-FRACTION_BITS = {F32: 23, F64: 52}
-MAX_EXPONENT = {F32: 127, F64: 1023}
 
 # Classes and signs
 
@@ -82,7 +80,7 @@ def fmod(x: Value, y: Value) -> Value:
     high, low = two_product(quotient, divisor)
     rest = dividend - high - low
     rest = b.select(rest < 0, rest + divisor, rest)
-    overflows = b.apply("max", dividend, divisor) > 2.0 ** (MAX_EXPONENT[type] - FRACTION_BITS[type])
+    overflows = b.apply("max", dividend, divisor) > 2.0 ** (BIAS[type] - FRACTION_BITS[type])
     hard = (quotient >= 2.0 ** FRACTION_BITS[type]) | overflows
     return b.rarely(hard, lambda: [b.libm("fmod", x, y)], [copysign(rest, x)])[0]
 
@@ -119,10 +117,10 @@ def fraction(x: Value) -> Value:
 def _frexp(x: Value) -> tuple[Value, Value]:
     """The mantissa, in [0.5, 1), and the exponent as an integer as wide as x. Zeros and non-finite x give (x, 0)."""
     b, integer, shift = x.builder, x.type.signed, FRACTION_BITS[x.type]
-    subnormal = abs(x) < 2.0 ** (1 - MAX_EXPONENT[x.type])
+    subnormal = abs(x) < 2.0 ** (1 - BIAS[x.type])
     normal = b.select(subnormal, x * 2.0**shift, x)
     biased = (abs(normal).bitcast(x.type.unsigned) >> shift).to(integer)
-    power = biased - (MAX_EXPONENT[x.type] - 1)
+    power = biased - (BIAS[x.type] - 1)
     scaled = (normal.bitcast(integer) - (power << shift)).bitcast(x.type)
     regular = isfinite(x) & x.ne(0)
     return b.select(regular, scaled, x), b.select(regular, b.select(subnormal, power - shift, power), 0)
@@ -137,7 +135,7 @@ def exponent(x: Value) -> Value:
 
 
 def _two_to(power: Value, type: Type) -> Value:
-    return ((power.to(type.signed) + MAX_EXPONENT[type]) << FRACTION_BITS[type]).bitcast(type)
+    return ((power.to(type.signed) + BIAS[type]) << FRACTION_BITS[type]).bitcast(type)
 
 
 def _clamp(n: Value, limit: int) -> Value:
@@ -145,7 +143,7 @@ def _clamp(n: Value, limit: int) -> Value:
 
 
 def ldexp(x: Value, n: Value) -> Value:
-    limit = MAX_EXPONENT[x.type] - 2
+    limit = BIAS[x.type] - 2
 
     def in_two_steps() -> list[Value]:
         # Starting from the mantissa keeps the first step exact, so that a subnormal result is rounded only once.

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.types import BOOL, I32, I64
 from lazyarr.ops import complex_exponentials, complex_inverses, complexes
+from lazyarr.ops.complexes import plain_product
+from lazyarr.ops.elementary.bits import FRACTION_BITS
 from lazyarr.ops.elementary.exact import two_product
 from lazyarr.ops.elements import Complex
-from lazyarr.ops.floats import FRACTION_BITS
 
 # However it is multiplied out, x**n may be off by almost n - 1 ULP, and the limit is 4.
 _MAX_PLAIN_EXPONENT = 5
@@ -63,11 +64,6 @@ def real_constant_power(x: Value, n: int) -> Value:
 # Complex powers take the same steps as NumPy's, which decide where infinities turn into NaNs.
 
 
-def _times(z: Complex, w: Complex) -> Complex:
-    """The product without FMA."""
-    return Complex(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
-
-
 def _unless_zero(z: Complex, positive: Value, result: Complex) -> Complex:
     """`result`, but that a power of zero is zero if the exponent is `positive` and undefined otherwise."""
     b = positive.builder
@@ -78,12 +74,12 @@ def _unless_zero(z: Complex, positive: Value, result: Complex) -> Complex:
 def complex_constant_power(z: Complex, n: int) -> Complex:
     one = complexes.constant(1, z)
     if n == 3:
-        result = _times(z, _times(z, z))
+        result = plain_product(z, plain_product(z, z))
     else:
         result, square = one, z
         for bit in range(n.bit_length()):
-            square = _times(square, square) if bit else z
-            result = _times(result, square) if abs(n) >> bit & 1 else result
+            square = plain_product(square, square) if bit else z
+            result = plain_product(result, square) if abs(n) >> bit & 1 else result
     positive = z.real.builder.const(n > 0, BOOL)
     return _unless_zero(z, positive, result if n > 0 else complexes.divide(one, result))
 
@@ -93,15 +89,15 @@ def _complex_whole_power(z: Complex, n: Value) -> Complex:
 
     def step(_: Value, state: Sequence[Value]) -> list[Value]:
         result, square, bits = Complex(*state[:2]), Complex(*state[2:4]), state[4]
-        result = complexes.select((bits & 1).ne(0), _times(result, square), result)
-        return [*result, *_times(square, square), bits >> 1]
+        result = complexes.select((bits & 1).ne(0), plain_product(result, square), result)
+        return [*result, *plain_product(square, square), bits >> 1]
 
     state = [*one, *z, abs(n).to(I32)]
     if any(x.varying for x in state):
         state = [b.splat(x) for x in state]
     result = Complex(*b.loop(0, _COMPLEX_EXPONENT_LIMIT.bit_length(), 1, state, step)[:2])
     result = complexes.select(n < 0, complexes.divide(one, result), result)
-    for exponent, direct in enumerate([z, _times(z, z), _times(z, _times(z, z))], start=1):
+    for exponent, direct in enumerate([z, plain_product(z, z), plain_product(z, plain_product(z, z))], start=1):
         result = complexes.select(n.eq(exponent), direct, result)
     return result
 
@@ -110,7 +106,7 @@ def complex_power(z: Complex, w: Complex) -> Complex:
     b, n = z.real.builder, w.real
     whole = w.imag.eq(0) & (abs(n) < _COMPLEX_EXPONENT_LIMIT) & b.apply("trunc", n).eq(n)
     general = b.branch(
-        ~b.any_lane(~whole), lambda: z, lambda: complex_exponentials.exp(_times(w, complex_inverses.log(z)))
+        ~b.any_lane(~whole), lambda: z, lambda: complex_exponentials.exp(plain_product(w, complex_inverses.log(z)))
     )
     result = Complex(*b.rarely(whole, lambda: _complex_whole_power(z, n), general))
     return complexes.select(whole & n.eq(0), complexes.constant(1, z), _unless_zero(z, n > 0, result))

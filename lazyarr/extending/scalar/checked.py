@@ -15,6 +15,7 @@ import numpy as np
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.types import F64, U64
 from lazyarr.ops import casts, complexes, floats, integers, powers, table
+from lazyarr.ops.complexes import plain_product
 from lazyarr.ops.elements import Complex, DType, Element, parts
 
 # None if no lane can fail.
@@ -143,10 +144,6 @@ def _gcd(x: Value, y: Value) -> Checked:
 # Complex numbers, by Python's formulas, which differ from NumPy's in the last bit
 
 
-def _times(z: Complex, w: Complex) -> Complex:
-    return Complex(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
-
-
 def _complex_divide(z: Complex, w: Complex) -> Checked:
     flat = abs(w.real) >= abs(w.imag)
     larger, smaller = complexes.select(flat, w, Complex(w.imag, w.real))
@@ -163,7 +160,7 @@ def _complex_power(z: Complex, w: Complex) -> Checked:
         return result, ~_finite([result])
     result, square = complexes.constant(1, z), z
     for bit in reversed(f"{int(n):b}"):
-        result, square = _times(result, square) if bit == "1" else result, _times(square, square)
+        result, square = plain_product(result, square) if bit == "1" else result, plain_product(square, square)
     return result, complexes.isinf(result)
 
 
@@ -182,7 +179,7 @@ _SPECIAL: dict[tuple[str, str], Callable[..., Checked]] = {
     ("divide", "f"): lambda x, y: (x / y, _is_zero(y)),
     ("floor_divide", "f"): lambda x, y: (floats.floor_divide(x, y), _is_zero(y)),
     ("remainder", "f"): lambda x, y: (floats.remainder(x, y), _is_zero(y)),
-    ("multiply", "c"): lambda z, w: (_times(z, w), None),
+    ("multiply", "c"): lambda z, w: (plain_product(z, w), None),
     ("divide", "c"): _complex_divide,
     ("power", "c"): _complex_power,
 }

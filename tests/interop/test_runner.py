@@ -96,6 +96,18 @@ for x in (np.ones(3), np.ones(50_000) * 2):
     print({type(value) is real.float64 for value in values}, json.dumps(x.sum()))
 """
 
+MAPPED = """
+import mmap, numpy as np
+np.save("m.npy", np.ones(200_000))
+m, writer = np.load("m.npy", mmap_mode="r"), np.load("m.npy", mmap_mode="r+")
+with open("m.npy", "rb") as file:
+    raw = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), offset=writer.offset)
+own = np.ones(200_000)
+results = [m * 1, np.sqrt(m), own * m, np.asarray(m) * own, np.where(own, m, 0), raw * own]
+writer[:] = 0
+print([float(x[5]) for x in results], type(m).__name__)
+"""
+
 PROFILED = """\
 import statistics, threading
 import numpy as np
@@ -147,6 +159,11 @@ def test_tracebacks_are_pythons(both, source):
     plain, ours = both(source)
     assert plain.returncode != 0
     assert (ours.stderr, ours.returncode) == (plain.stderr, plain.returncode)
+
+
+def test_a_result_does_not_see_a_later_write_to_a_mapped_file(both):
+    plain, ours = both(MAPPED)
+    assert ours.stdout == plain.stdout == f"{[1.0] * 6} memmap\n", ours.stderr
 
 
 def test_only_the_programs_own_modules_get_lazyarr_and_never_a_lazy_scalar(python, tmp_path):

@@ -19,6 +19,9 @@ from lazyarr.graph.node import Node, stored
 from lazyarr.graph.tape import tapes
 from lazyarr.runtime.memory import Buffer, allocate
 
+# It is filled before a cell becomes plain and emptied after, since other threads read it without the lock.
+_NODE_SLOT = vars(Cell)["node"]
+
 
 class Exposed(Cell):
     """What a cell becomes when a library has a snapshot on its storage. Its node is put aside in `link`.
@@ -30,13 +33,12 @@ class Exposed(Cell):
 
     @staticmethod
     def take(cell: Cell) -> None:
-        cell.link = cell.node
-        del cell.node
-        cell.__class__ = Exposed
+        cell.link, cell.__class__ = cell.node, Exposed
+        _NODE_SLOT.__delete__(cell)
 
     def restore(self) -> None:
-        node, self.link, self.__class__ = self.link, None, Cell  # type: ignore[assignment]
-        self.node = node
+        _NODE_SLOT.__set__(self, self.link)
+        self.__class__, self.link = Cell, None  # type: ignore[assignment]
 
     @property
     def node(self) -> Node:
@@ -49,8 +51,10 @@ class Exposed(Cell):
 
     @node.setter
     def node(self, new: Node) -> None:
-        self.restore()
-        self.node = new
+        with lock:
+            if type(self) is Exposed:
+                self.restore()
+            self.node = new
 
 
 def _holders(cell: Cell) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.kernel import Access, Output, Phase, Term
+from lazyarr.ir.kernel import Access, Output, Phase, Term, shared_term
 
 
 class Loop(NamedTuple):
@@ -91,7 +91,7 @@ def unroll(band: Band, loop: int) -> Band:
         copy = band.phase.map_accesses(moved)
         renumbered: list[int] = []
         for term in copy.terms:
-            term = term._replace(args=tuple(renumbered[x] for x in term.args))
+            term = shared_term(term.kind, term.dtype, tuple(map(renumbered.__getitem__, term.args)), *term[3:])
             renumbered.append(numbers.setdefault(term, len(numbers)))
         copies.append([x._replace(args=tuple(renumbered[a] for a in x.args)) for x in copy.outputs])
     phase = band.phase._replace(terms=tuple(numbers), outputs=tuple(x for same in zip(*copies) for x in same))

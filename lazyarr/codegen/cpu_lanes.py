@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections import Counter
 
 import numpy as np
 
@@ -38,10 +37,10 @@ def choose_lanes(band: Band, vector: int, target: Target) -> tuple[int, int]:
     width, most = target.vector_bytes // itemsize, 1 << row.bit_length() - 1
     reductions = {(x.reducer, x.dtype, x.args) for x in phase.outputs if x.kind in ("reduce", "merge")}
     crowded = sum(len(state_dtypes(name, dtype)) for name, dtype, _ in reductions) > MANY_STATES
-    cheap = work.total() <= CHEAP_BODY
+    cheap = sum(work.values()) <= CHEAP_BODY
     # A merge is next to no work, and a cheap body that loads single elements only waits for them.
     idle = any(x.kind == "merge" for x in phase.outputs) or (cheap and _loads_singly(phase, vector))
-    lanes = width if crowded or idle else width * INTERLEAVE * (1 + _is_chain(phase, work.total()))
+    lanes = width if crowded or idle else width * INTERLEAVE * (1 + _is_chain(phase, sum(work.values())))
     if phase.hints and phase.hints.unroll:
         lanes = min(width * phase.hints.unroll, most)
     elif band.loops[vector].role == REDUCED:
@@ -63,18 +62,20 @@ def _loads_singly(phase: Phase, vector: int) -> bool:
 
 def _is_chain(phase: Phase, work: int) -> bool:
     """Whether most of the work is single instructions that wait for each other, as in an iterated map."""
+    if len(phase.terms) < LONG_CHAIN:
+        return False
     depths: list[int] = []
     for term in phase.terms:
         depths.append(max([depths[x] + 1 for x in term.args], default=0))
     return max(depths) >= max(LONG_CHAIN, work // 2)
 
 
-def _work_by_itemsize(phase: Phase) -> Counter[int]:
-    work: Counter[int] = Counter()
-    for term in phase.terms:
-        inputs = tuple([phase.terms[x].dtype for x in term.args])
-        size, cost = _size_and_cost(term.name if term.kind == "apply" else "", inputs, term.dtype)
-        work[size] += cost
+def _work_by_itemsize(phase: Phase) -> dict[int, int]:
+    work: dict[int, int] = {}
+    dtypes = [term.dtype for term in phase.terms]
+    for kind, dtype, args, name, _ in phase.terms:
+        size, cost = _size_and_cost(name if kind == "apply" else "", tuple(map(dtypes.__getitem__, args)), dtype)
+        work[size] = work.get(size, 0) + cost
     return work
 
 

@@ -12,7 +12,7 @@ from lazyarr.codegen.launch_memory import CACHE_LINE, LaunchMemory
 from lazyarr.codegen.signature import Placement, Signature, split
 from lazyarr.codegen.target import Target
 from lazyarr.codegen.wavefront import arrange, sliced
-from lazyarr.ir.kernel import NO_SLOT, SCANNED, TILE, Access, Kernel, Output, Stage
+from lazyarr.ir.kernel import NO_SLOT, SCANNED, TILE, Kernel, Output, Stage, shared_access
 from lazyarr.ir.verifier import verify_phase
 
 
@@ -80,7 +80,7 @@ class Program:
             yield from self.schedule(stage, in_place)
             return
         numbers = {NO_SLOT: NO_SLOT}
-        phase = phase.map_accesses(lambda x: Access(numbers.setdefault(x.slot, len(numbers)), *x[1:]))
+        phase = phase.map_accesses(lambda x: shared_access(numbers.setdefault(x.slot, len(numbers)), *x[1:]))
         overwritten = frozenset([number for slot, number in numbers.items() if slot in in_place])
         tasks, (signature, table), places = _template(
             Stage((phase,), edge=stage.edge), overwritten, self.target, self.checked

@@ -5,6 +5,7 @@ Extents, offsets, slots and most strides go to the table, so one function serves
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -94,10 +95,7 @@ def split(schedule: Schedule, placement: Placement) -> tuple[Signature, list[int
         local = access.slot in placement.local
         at = enter(placement.local[access.slot] if local else placement.word(access.slot))
         numbers.extend((access.offset, *access.strides))
-        strides: list[int | None] = [None if stride else 0 for stride in access.strides]
-        if schedule.vector is not None and -1 <= access.strides[schedule.vector] <= MAX_SHUFFLED_STEP:
-            strides[schedule.vector] = access.strides[schedule.vector]
-        return Pattern(at, access.dtype, tuple(strides), local)
+        return _pattern(at, access.dtype, access.strides, schedule.vector, local)
 
     terms: list[TermCode] = []
     renumbered: dict[int, int] = {}
@@ -108,7 +106,7 @@ def split(schedule: Schedule, placement: Placement) -> tuple[Signature, list[int
             term = phase.terms[number]
             args = tuple(map(operand, term.args))
             access = placement.fault(term.access) if term.access and term.kind == "require" else term.access
-            terms.append(TermCode(term.kind, term.dtype, args, term.name, access and pattern(access)))
+            terms.append(_term_code(term.kind, term.dtype, args, term.name, access and pattern(access)))
             if term.kind == "scalar":
                 return len(terms) - 1
             renumbered[number] = len(terms) - 1
@@ -125,6 +123,18 @@ def split(schedule: Schedule, placement: Placement) -> tuple[Signature, list[int
     sweep = None if placement.sweep is None else enter(placement.sweep)
     vector, lanes, width = schedule[1:4]
     return Signature(phase.roles, vector, lanes, width, sweep, tuple(terms), tuple(outputs)), numbers
+
+
+# Plans keep their signatures, so equal parts are one object.
+_term_code = functools.lru_cache(1 << 13)(TermCode)
+
+
+@functools.lru_cache(1 << 13)
+def _pattern(at: int, dtype: DType, strides: tuple[int, ...], vector: int | None, local: bool) -> Pattern:
+    known: list[int | None] = [None if stride else 0 for stride in strides]
+    if vector is not None and -1 <= strides[vector] <= MAX_SHUFFLED_STEP:
+        known[vector] = strides[vector]
+    return Pattern(at, dtype, tuple(known), local)
 
 
 def _needed(schedule: Schedule) -> list[int]:

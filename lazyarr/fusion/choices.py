@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 
-from lazyarr.fusion.groups import Group
+from lazyarr.fusion.groups import Cuts, Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
@@ -47,41 +47,47 @@ MAX_ROW_BYTES = 1 << 22
 MAX_PHASES = 32
 # A stage with less than this share of a kernel's points rides along in it.
 MINOR = 8
+_OWN_COSTS = {BUFFER: LOAD_COST, GATHER: 3 * LOAD_COST, INDEX: 1, SCALAR: 0, VIEW: 0, UPDATE: 0, REQUIRE: 2}
 
 
 def estimate(vertices: Sequence[Vertex]) -> None:
     """Fill in the estimates of each vertex from those of its arguments."""
     cost_to_use: dict[Vertex, int] = {}
     for vertex in vertices:
-        args = vertex.args
-        vertex.own_cost = _own_cost(vertex)
-        unrolls = vertex.reduced <= RUN and vertex.size >= MIN_UNROLLED_POINTS and not vertex.hints
-        vertex.loops = vertex.kind == SCAN or (vertex.kind == REDUCE and not unrolls)
-        vertex.divisible = vertex.kind == REDUCE and _is_divisible(vertex)
-        vertex.streamed = vertex.nbytes > HUGE_BYTES and (vertex.attr == "mapped" or any(x.streamed for x in args))
-        if vertex.kind == UPDATE:
-            vertex.cost = max(cost_to_use[x] for x in args)
-            old = args[0]
+        kind, args = vertex.kind, vertex.args
+        large = vertex.nbytes > HUGE_BYTES
+        vertex.streamed = large and (vertex.attr == "mapped" or any(x.streamed for x in args))
+        if vertex.is_leaf:
+            vertex.own_cost = vertex.cost = cost_to_use[vertex] = _OWN_COSTS[kind]
+            vertex.sources, vertex.source_size = (kind != SCALAR) << vertex.slot, vertex.size
+            continue
+        if kind == MAP:
+            vertex.own_cost = table.cost(vertex.attr, tuple([x.dtype for x in args]), vertex.dtype)
+        else:
+            vertex.own_cost = _OWN_COSTS.get(kind, 1)
+        if kind == REDUCE:
+            vertex.loops = bool(vertex.reduced > RUN or vertex.size < MIN_UNROLLED_POINTS or vertex.hints)
+            vertex.divisible = _is_divisible(vertex)
+        vertex.loops |= kind == SCAN
+        if kind == UPDATE:
+            vertex.cost, old = max(map(cost_to_use.__getitem__, args)), args[0]
             # Arrays that start alike have been merged so far.
             if _is_constant(old) or (old.pieces and all(x.kind == UPDATE for x in old.consumers)):
                 vertex.pieces = old.pieces + 1
         else:
-            inputs = sum(cost_to_use[x] for x in set(args[vertex.kind == GATHER :]))
+            inputs = sum(map(cost_to_use.__getitem__, set(args[kind == GATHER :])))
             vertex.cost = min((vertex.own_cost + inputs) * vertex.reduced, MAX_GROUP_COST)
-        vertex.sources = (vertex.kind in (BUFFER, INDEX)) << vertex.slot
+        vertex.repeats = vertex.seen and vertex.cost > CHEAP
         for arg in args:
             vertex.sources |= arg.sources
-        created = vertex.is_leaf or _is_constant(vertex)
-        vertex.source_size = vertex.size if created else max(x.source_size for x in args)
-        vertex.repeats = (vertex.seen and vertex.cost > CHEAP) or any(x.repeats for x in args)
-        likely_stored = has_own_nest(vertex) or (_likely_uses(vertex) - 1) * vertex.cost > STORE_COST
-        cost_to_use[vertex] = min(vertex.cost, LOAD_COST) if likely_stored else vertex.cost
-
-
-def _own_cost(vertex: Vertex) -> int:
-    if vertex.kind == MAP:
-        return table.cost(vertex.attr, tuple(x.dtype for x in vertex.args), vertex.dtype)
-    return {BUFFER: LOAD_COST, GATHER: 3 * LOAD_COST, SCALAR: 0, VIEW: 0, UPDATE: 0, REQUIRE: 2}.get(vertex.kind, 1)
+            vertex.repeats |= arg.repeats
+            if arg.source_size > vertex.source_size:
+                vertex.source_size = arg.source_size
+        if _is_constant(vertex):
+            vertex.source_size = vertex.size
+        # What is cheap is never stored. To assume so would make each step of a loop cheap, and none would be.
+        shared = vertex.cost > CHEAP and (_likely_uses(vertex) - 1) * vertex.cost > STORE_COST
+        cost_to_use[vertex] = min(vertex.cost, LOAD_COST) if shared or has_own_nest(vertex) else vertex.cost
 
 
 def _is_divisible(vertex: Vertex) -> bool:
@@ -97,8 +103,13 @@ def _is_constant(vertex: Vertex) -> bool:
 
 def _likely_uses(vertex: Vertex) -> float:
     """Each view of a vertex is a use of its own, and its other consumers probably share one."""
-    views = sum(x.size for x in vertex.consumers if x.kind == VIEW)
-    return views / vertex.size + any(x.kind not in (VIEW, UPDATE) for x in vertex.consumers)
+    views, others = 0, False
+    for consumer in vertex.consumers:
+        if consumer.kind == VIEW:
+            views += consumer.size
+        elif consumer.kind != UPDATE:
+            others = True
+    return views / vertex.size + others
 
 
 def is_bloated(vertex: Vertex) -> bool:
@@ -190,7 +201,7 @@ def _evaluations(walk: Walk) -> int:
     return math.prod(shape[:-1] if shape[-1] <= TINY_AXIS and not strides[-1] else shape)
 
 
-def is_shredded(group: Group, cuts: list[set[int]]) -> bool:
+def is_shredded(group: Group, cuts: Cuts) -> bool:
     """Whether more `cuts`, as a wide filter over a padded array makes them, cost more to compile than they can save."""
     cells = [len(x) - 1 for x in cuts]
     wide = any(len(new) - 1 > max(FEW_CELLS, len(old) - 1) for new, old in zip(cuts, group.cuts))

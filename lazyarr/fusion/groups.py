@@ -18,6 +18,7 @@ from lazyarr.ops.reducers import reducer
 MAX_CELLS = 81
 
 Box = tuple[Shape, Shape]  # a corner and extents
+Cuts = tuple[Shape, ...]  # for each loop, where its cells start, and its end
 
 
 class Group:
@@ -40,38 +41,38 @@ class Group:
         self.open = not (patch or self.hints or sequential or vertex.kind == SCAN)
         self.divisible = vertex.divisible or not vertex.loops  # Its reduced loops, if it has any, may be cut.
         self.walk = Walk((0,) * len(self.extents), dense(self.extents))
-        self.boxes: set[Box] = set()  # No cell may lie partly in one of these.
-        self.cuts = [{0, n} for n in self.extents]  # their ends on each loop
+        self.boxes: frozenset[Box] = frozenset()  # No cell may lie partly in one of these.
+        self.cuts = _cuts(self.extents, self.boxes)
         self.stored: list[Vertex] = []
         self.later = 0  # the groups that must run after it, as a bit set
         self.sources = 0
         self.cost = 0
 
-    def cuts_with(self, walks: Iterable[Walk]) -> list[set[int]] | None:
+    def _boxes_with(self, walks: Iterable[Walk]) -> frozenset[Box]:
+        return self.boxes.union([(walk.corner, walk.layout.shape) for walk in walks])
+
+    def cuts_with(self, walks: Iterable[Walk]) -> Cuts | None:
         """The cuts that keep each of `walks` whole as well, or None if the nest cannot be cut so."""
-        cuts = [set(x) for x in self.cuts]
-        for walk in walks:
-            for loop, (start, extent) in enumerate(zip(walk.corner, walk.layout.shape)):
-                cuts[loop] |= {start, start + extent}
+        cuts = _cuts(self.extents, self._boxes_with(walks))
         if _divides(cuts, self.roles) and not self.divisible:
             return None
-        cells = math.prod(len(x) - 1 for x in cuts)
+        cells = math.prod([len(x) - 1 for x in cuts])
         return cuts if cells <= (MAX_CELLS if self.open else 1) else None
 
     def cut(self, walks: Sequence[Walk]) -> None:
         """Keep each of `walks` whole, which `cuts_with` has allowed."""
-        self.cuts = self.cuts_with(walks) or []
-        self.boxes.update((walk.corner, walk.layout.shape) for walk in walks)
+        self.boxes = self._boxes_with(walks)
+        self.cuts = _cuts(self.extents, self.boxes)
 
     def cells(self) -> Sequence[Box]:
         if not _divides(self.cuts, self.roles):
-            return _slabs(self.extents, frozenset(self.boxes))
-        grid = itertools.product(*(itertools.pairwise(sorted(x)) for x in self.cuts))  # Each row has all the parts.
+            return _slabs(self.extents, self.boxes)
+        grid = itertools.product(*(itertools.pairwise(x) for x in self.cuts))  # Each row has all the parts.
         return [(tuple(start for start, _ in cell), tuple(stop - start for start, stop in cell)) for cell in grid]
 
     def parts(self) -> list[Shape]:
         """Where each part of its reductions starts on the reduced loops."""
-        return list(itertools.product(*(sorted(x)[:-1] for x, role in zip(self.cuts, self.roles) if role == REDUCED)))
+        return list(itertools.product(*(x[:-1] for x, role in zip(self.cuts, self.roles) if role == REDUCED)))
 
     def admits(self, other: Group, uses: Iterable[tuple[Group, Walk]]) -> bool:
         """Whether the vertex that would start `other`, and has these `uses`, may be computed in this nest instead."""
@@ -88,20 +89,25 @@ class Group:
         return True
 
 
+@functools.lru_cache(1024)
+def _cuts(extents: Shape, boxes: frozenset[Box]) -> Cuts:
+    ends = [{0, n}.union(*((corner[d], corner[d] + size[d]) for corner, size in boxes)) for d, n in enumerate(extents)]
+    return tuple([tuple(sorted(x)) for x in ends])
+
+
 @functools.lru_cache(256)
 def _slabs(extents: Shape, boxes: frozenset[Box]) -> list[Box]:
     """Cut the outer loop, and each slab only for the boxes that reach into it. A cube's border is then six cells."""
     if not boxes or not extents:
         return [((0,) * len(extents), extents)]
-    cuts = {0, extents[0]}.union(*((corner[0], corner[0] + size[0]) for corner, size in boxes))
     cells = []
-    for start, stop in itertools.pairwise(sorted(cuts)):
+    for start, stop in itertools.pairwise(_cuts(extents, boxes)[0]):
         inner = frozenset((corner[1:], size[1:]) for corner, size in boxes if 0 <= start - corner[0] < size[0])
         cells += [((start, *corner), (stop - start, *size)) for corner, size in _slabs(extents[1:], inner)]
     return cells
 
 
-def _divides(cuts: list[set[int]], roles: str) -> bool:
+def _divides(cuts: Cuts, roles: str) -> bool:
     return any(len(x) > 2 and role != PARALLEL for x, role in zip(cuts, roles))
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+from collections.abc import Hashable
 
 from lazyarr.fusion.groups import Group, output_layout
 from lazyarr.fusion.partition import own_reads
@@ -10,10 +12,51 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Reads, Walk, reads
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import BUFFER, GATHER, MAP, REDUCE, REQUIRE, SCALAR, SCATTER
-from lazyarr.ir.kernel import NO_SLOT, PARALLEL, REDUCED, Access, Output, Phase, Term
+from lazyarr.ir.kernel import NO_SLOT, PARALLEL, REDUCED, Access, Output, Phase, Term, shared_access, shared_term
 
 
 def lower_group(group: Group) -> list[Phase]:
+    """A group of many cells is dear to lower, and comes again on other slots in each step of a loop."""
+    if not group.boxes:
+        return _lower(group)
+    form, slots = _form(group)
+    known = _known(form)
+    if not known:
+        known.append((_lower(group), slots))
+        return list(known[0][0])
+    phases, first_slots = known[0]
+    moved = dict(zip(first_slots, slots))
+    return [phase.map_accesses(lambda x: shared_access(moved[x.slot], *x[1:])) for phase in phases]
+
+
+@functools.lru_cache(256)
+def _known(form: Hashable) -> list[tuple[list[Phase], list[int]]]:
+    """The place for the phases and the slots of the first group of this form."""
+    return []
+
+
+def _form(group: Group) -> tuple[Hashable, list[int]]:
+    """All that a group's phases depend on, and apart from that its slots."""
+    vertices, numbers = list(group.stored), {vertex: k for k, vertex in enumerate(group.stored)}
+    form: list[Hashable] = [group.extents, group.roles, group.patch, group.hints, group.boxes, len(vertices)]
+    for vertex in vertices:
+        if _is_loaded(vertex, group):
+            form += BUFFER, vertex.dtype, vertex.shape
+            continue
+        form += vertex.kind, vertex.dtype, vertex.shape, vertex.attr, vertex.loops, len(vertex.args)
+        for arg in vertex.args:
+            if arg not in numbers:
+                numbers[arg] = len(vertices)
+                vertices.append(arg)
+            form.append(numbers[arg])
+    return tuple(form), [NO_SLOT, *[x.spare for x in group.stored], *[x.slot for x in vertices]]
+
+
+def _is_loaded(vertex: Vertex, group: Group) -> bool:
+    return vertex.kind == BUFFER or vertex.group not in (None, group)
+
+
+def _lower(group: Group) -> list[Phase]:
     phases = [_Cell(group, corner, extents).phase() for corner, extents in group.cells()]
     parts = len(group.parts())
     return phases if parts == 1 else [*phases, _total([x for x in group.stored if x.loops], parts)]
@@ -86,10 +129,10 @@ class _Cell:
     def source(self, vertex: Vertex, walk: Walk) -> int:
         """The term for a leaf, or for what another nest has stored."""
         access = _access(vertex, walk)
-        if vertex.kind == BUFFER or vertex.group not in (None, self.group):
-            return self.add(Term("load", vertex.dtype, (), "", access))
+        if _is_loaded(vertex, self.group):
+            return self.add(shared_term("load", vertex.dtype, (), "", access))
         if vertex.kind == SCALAR:
-            return self.add(Term("scalar", vertex.dtype, (), "", access))
+            return self.add(shared_term("scalar", vertex.dtype, (), "", access))
         return self.add(Term("index", vertex.dtype, (), "", access._replace(slot=NO_SLOT)))
 
     def operation(self, vertex: Vertex, operands: Reads) -> int:
@@ -98,7 +141,7 @@ class _Cell:
             return self.add(Term("load", dtype, (self.lowered[operands[1]],), access=_access(*operands[0])))
         args = tuple(map(self.lowered.__getitem__, operands))
         if vertex.kind == MAP:
-            return self.add(Term("apply", dtype, args, vertex.attr))
+            return self.add(shared_term("apply", dtype, args, vertex.attr))
         if vertex.kind == REDUCE:
             return self.add(Term("fold", dtype, args, vertex.attr.reducer))
         if vertex.kind == REQUIRE:
@@ -112,4 +155,4 @@ class _Cell:
 
 
 def _access(vertex: Vertex, walk: Walk) -> Access:
-    return Access(vertex.slot, vertex.dtype, walk.layout.offset, walk.layout.strides)
+    return shared_access(vertex.slot, vertex.dtype, walk.layout.offset, walk.layout.strides)

@@ -51,13 +51,13 @@ class _Partition:
 
     def visit(self, vertex: Vertex) -> None:
         uses = self.uses.pop(vertex, {})
+        if vertex.is_leaf and not (vertex.root or vertex in self.in_memory):
+            return
         if (uses or vertex.root) and vertex.kind != BUFFER:
             reason = self.why_keep(vertex, uses)
             vertex.kept = bool(reason)
             reason = reason or ("it was asked for" if vertex.root else self.in_memory.get(vertex, ""))
-            if not reason and not vertex.is_leaf:
-                reason = self.try_inline(vertex, uses)
-            if reason:
+            if reason := reason or self.try_inline(vertex, uses):
                 self.store(vertex, reason, uses)
         if (vertex.held or vertex in self.reachable) and not vertex.kept:
             self.reachable.update(vertex.args)
@@ -87,7 +87,7 @@ class _Partition:
         for group, walk in uses:
             needed = reads(vertex, walk)
             # One stored map is cheaper than a stored copy of each view under it.
-            if needed is None or any(reads(view, walk) is None for view in views):
+            if needed is None or (views and None in [reads(view, walk) for view in views]):
                 return "it is read in an order that strides cannot express"
             found[group] += needed
         if vertex.kind == UPDATE:

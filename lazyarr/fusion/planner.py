@@ -69,7 +69,10 @@ def make_plan(graph: Fingerprint, roots: int, export: bool, fusion: bool = True)
     launches = _merge_minor(launches) if fusion else launches
     computed = tuple(number for vertex in vertices if vertex.args and not vertex.kept for number in vertex.aliases)
     root_slots = tuple(by_number[number].slot for number in range(roots))
-    return Plan(tuple(launches), root_slots, computed, {slot: vertex.nbytes for slot, vertex in dead.items()})
+    plan = Plan(tuple(launches), root_slots, computed, {slot: vertex.nbytes for slot, vertex in dead.items()})
+    for vertex in vertices:  # Without their cycles they die now, and cost the garbage collector nothing.
+        vertex.consumers, vertex.group = [], None
+    return plan
 
 
 def _launch(placed: Placed) -> Launch:

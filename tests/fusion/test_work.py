@@ -55,6 +55,14 @@ def test_arrays_that_start_alike_are_both_fused():
     assert only.bytes_written == VALUES.nbytes
 
 
+def test_a_cheap_update_in_a_loop_is_not_recomputed_from_the_start():
+    u, v = la.asarray(VALUES), la.asarray(VALUES)
+    for _ in range(12):
+        v[2:-2] += u[4:] + u[3:-1] + u[2:-2] + u[1:-3] + u[:-4]
+        u = u + 0.1 * v
+    assert la.explain(u).ir().count("= multiply") <= 12 * 6
+
+
 def test_chained_stencils_are_cut():
     y, expected = la.asarray(VALUES), VALUES
     for _ in range(60):

@@ -7,6 +7,7 @@ one pass over memory. A `Kernel` runs its stages in turn. Operands are named by 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ PARALLEL, REDUCED, SCANNED = "p", "r", "s"
 
 # A reduction of fewer elements than this adds them in order under every schedule, so it can be recomputed anywhere.
 SHORT_REDUCTION = 64
+# On the CPU a scatter of fewer points than this adds floats in order, and so has NumPy's bits.
+ORDERED_SCATTER = 1 << 18
 # Work of this many points is not divided: it takes a few microseconds, and its temporaries fit the inner caches.
 TILE = 8192
 # So many independent rows keep the threads busy without dividing a row.
@@ -57,6 +60,10 @@ class Term(NamedTuple):
     args: tuple[int, ...] = ()
     name: str = ""
     access: Access | None = None
+
+
+# Cells and plans repeat the same terms. To find one is faster than to make it, and spares the garbage collector.
+shared_access, shared_term = functools.lru_cache(1 << 13)(Access), functools.lru_cache(1 << 13)(Term)
 
 
 class Output(NamedTuple):
@@ -109,7 +116,7 @@ class Phase(NamedTuple):
         return [x.access for x in self.terms if x.access] + [x.access for x in self.outputs]
 
     def map_accesses(self, change: Callable[[Access], Access]) -> Phase:
-        terms = [Term(x.kind, x.dtype, x.args, x.name, change(x.access)) if x.access else x for x in self.terms]
+        terms = [shared_term(x.kind, x.dtype, x.args, x.name, change(x.access)) if x.access else x for x in self.terms]
         outputs = [Output(x.kind, change(x.access), *x[2:]) for x in self.outputs]
         return Phase(self.extents, self.roles, tuple(terms), tuple(outputs), self.hints)
 

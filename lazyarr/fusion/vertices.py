@@ -22,6 +22,12 @@ _collapsed, _box_of = functools.lru_cache(1024)(Layout.collapsed), functools.lru
 class Vertex:
     """A node, and what the planner has found out about it."""
 
+    __slots__ = (
+        "aliases", "args", "attr", "box", "consumers", "cost", "divisible", "dtype", "exported", "group", "held",
+        "hints", "is_leaf", "kept", "kind", "loops", "nbytes", "own_cost", "pieces", "reason", "reduced", "repeats",
+        "root", "seen", "shape", "size", "slot", "source_size", "sources", "spare", "streamed",
+    )  # fmt: skip
+
     def __init__(self, slot: int, kind: str, attr: Any, dtype: DType, shape: Shape, args: tuple[Vertex, ...]) -> None:
         self.slot = slot  # its number in the fingerprint
         self.aliases = [slot]  # the numbers of all nodes that compute the same

@@ -82,7 +82,7 @@ def verdict(table):
     losses = ", ".join(
         f"`{name}` ({over_best_peer(row):.2f}x {TITLES[best_peer(row)]})"
         for name, row in table.items()
-        if over_best_peer(row) < 1
+        if round(over_best_peer(row), 2) < 1
     )
     return (
         f"Over {len(table)} workloads lazyarr is **{geometric_mean(map(over_numpy, table.values())):.1f}x** as fast as "

@@ -14,6 +14,7 @@ from lazyarr.codegen.cpu_lanes import REDUCTION_LANES, choose_lanes
 from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.kernel import (
     MANY_ROWS,
+    ORDERED_SCATTER,
     PARALLEL,
     REDUCED,
     SCANNED,
@@ -176,6 +177,7 @@ def _tile(band: Band, vector: int | None, sweep: bool) -> Band:
         # Repeated indices are written in order by one task, or accumulate in a private copy for each.
         copies = min(MAX_PRIVATE_COPIES, phase.volume() // max(TILE, 4 * output.size))
         private = copies > 1 and output.reducer and not reducers_of(phase)[0].sequential
+        private = private and (output.access.dtype.kind in "biu" or phase.volume() >= ORDERED_SCATTER)
         return tile(band, _fill(band, parallel, phase.volume() // copies)) if private else band
     if len(parallel) == len(band.loops):
         return _tile_map(band, min(points, max(phase.volume() // MANY_ROWS, MIN_MAP_POINTS)))

@@ -23,7 +23,7 @@ from lazyarr.runtime.memory import Buffer, address_of, allocate
 readers: dict[tuple[int, int, np.dtype[Any]], weakref.ref[Node]] = {}
 
 MAX_REMEMBERED, MAX_REMEMBERED_BYTES = 32, 1 << 15
-_recent: dict[int, tuple[bytes, Node]] = {}  # by the id of the array. Being held here, no kernel overwrites them.
+_recent: dict[tuple[Any, ...], Node] = {}  # by content
 
 
 def layout_in_elements(host: NDArray[Any], offset: int = 0) -> Layout | None:
@@ -52,14 +52,15 @@ def recent_snapshot(host: NDArray[Any]) -> Node | None:
         return None
     if current().device != "cpu":  # A node's memory moves to the device that reads it.
         return None
-    content, known = host.tobytes(), _recent.get(id(host))
-    if known is None or known[0] != content or known[1].shape != host.shape or known[1].dtype != host.dtype:
+    key = host.tobytes(), host.shape, host.dtype
+    if (node := _recent.get(key)) is None:
         if len(_recent) >= MAX_REMEMBERED:
             _recent.clear()
         buffer = allocate(host.nbytes)
         buffer.array(host.shape, host.dtype)[...] = host
-        known = _recent[id(host)] = content, stored(buffer, host.shape, host.dtype)
-    return known[1]
+        buffer.lasting = True  # The plan must not depend on whether it is still remembered.
+        node = _recent[key] = stored(buffer, host.shape, host.dtype)
+    return node
 
 
 def borrow(host: NDArray[Any]) -> tuple[Node, Layout]:

@@ -13,6 +13,7 @@ from lazyarr.frontend.arguments import takes
 from lazyarr.frontend.array import Array, is_pending, known_scalar
 from lazyarr.frontend.fallback import SLOW, at_once, fall_back, is_foreign, through_numpy
 from lazyarr.frontend.hosting import for_user
+from lazyarr.frontend.passing import function_goes_to_numpy
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import errors_raise, has_kernels
 from lazyarr.frontend.selection import Selection
@@ -32,7 +33,11 @@ def _survey(values: Any, selects: bool, depth: int = 0) -> tuple[bool, bool, boo
     for value in values:
         if selects and type(value) is Selection:
             large = True
-        elif isinstance(value, Array) or type(value) is np.ndarray or type(value) is np.memmap:
+        elif (
+            isinstance(value, Array)
+            or type(value) is np.ndarray
+            or (type(value) is np.memmap and not is_foreign(value))
+        ):
             unfit |= not has_kernels(value.dtype)
             large |= value.size >= max(current().eager_size, 1) or (isinstance(value, Array) and is_pending(value))
         elif type(value) in (list, tuple):
@@ -67,6 +72,8 @@ def routine(
             foreign, unfit, large = _survey((*args, *kwargs.values()) if kwargs else args, selects)
             if foreign or unfit or (computes and large and errors_raise()):
                 value: Any = NotImplemented
+            elif large and function_goes_to_numpy(original, args, kwargs):
+                value = EAGER
             elif large or grows:
                 value = lazy_version(*args, **kwargs) if takes(lazy_version, args, kwargs) else NotImplemented
             else:

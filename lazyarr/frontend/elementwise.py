@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -81,8 +82,8 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any], streak: int = 0) -> Any:
             arg = constant(x, x.dtype)
             forms += None, 1, arg.dtype
         elif (kind is ndarray or kind is _HOST) and now.device == "cpu" and _is_plain(x := as_array(x)):
-            if not at_hand and passing.goes_to_numpy(ufunc, inputs):
-                return passing.run(ufunc, inputs)
+            if not at_hand and (value := passing.run(ufunc, inputs, _record_plain)) is not None:
+                return value
             arg, layout = located(x)
             forms += layout, arg.size, arg.dtype
             at_hand = True
@@ -93,8 +94,8 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any], streak: int = 0) -> Any:
     if recipe is None:
         if ufunc is np.power:
             return _call_power(*inputs)
-        if not at_hand and passing.goes_to_numpy(ufunc, inputs):
-            return passing.run(ufunc, inputs)
+        if not at_hand and (value := passing.run(ufunc, inputs, _record_plain)) is not None:
+            return value
         if (made := make_recipe(ufunc, forms[1:])) is None:
             return call_with(ufunc, inputs)
         if len(_recipes) >= MAX_RECIPES:
@@ -141,7 +142,16 @@ def _call_small(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
 @remembered
 def _call_power(base: Any, exponent: Any) -> Any:
     """What is recorded depends on the exponent's value."""
-    return call_with(np.power, (base, exponent))
+    value = passing.run(np.power, (base, exponent), _record_plain)
+    return call_with(np.power, (base, exponent)) if value is None else value
+
+
+def _record_plain(ufunc: np.ufunc, *inputs: Any) -> Any:
+    """A pending result, or None. Nothing is computed."""
+    operands = [operand(x) for x in inputs]
+    shape = common_shape([x.shape for x in operands if type(x) not in WEAK])
+    results = _record(ufunc, operands, (), [], shape, {}) if shape and 0 not in shape and ufunc.nout == 1 else None
+    return results[0] if results else None
 
 
 @placed
@@ -153,7 +163,9 @@ def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | 
     if any(map(is_foreign, (*inputs, *outs, mask))) or not options.keys() <= _OPTIONS:
         return fall_back(run, inputs, options)
     if any(type(x) is Selection for x in inputs):
-        done = selection.map_selected(lambda *full: call_with(ufunc, full), inputs, options, _can_fail(ufunc, inputs))
+        done = selection.map_selected(
+            functools.partial(_record_plain, ufunc), inputs, options, _can_fail(ufunc, inputs)
+        )
         if done is not NotImplemented:
             return done
     operands = [operand(x) for x in inputs]
@@ -171,7 +183,7 @@ def call_with(ufunc: np.ufunc, inputs: Sequence[Any], run: Callable[..., Any] | 
         streak = hosting.small_streak(arrays)
         if not streak:
             return _at_once(run, inputs, options)
-    elif passing.goes_to_numpy(ufunc, arrays):
+    elif passing.goes_to_numpy(ufunc, [*operands, *arrays]):
         hosting.small_streak(arrays)
         return _at_once(run, inputs, options)
     if size == 0 or not any(isinstance(x, Array) or np.ndim(x) for x in (*inputs, *outs)):

@@ -45,9 +45,9 @@ SLOW = object()
 def is_foreign(value: object) -> bool:
     """Whether it is an array of another library, or a subclass of NumPy's, with behaviour of its own."""
     kind = type(value)
-    return hasattr(kind, "__array_ufunc__") and not (
-        kind is np.ndarray or kind is np.memmap or isinstance(value, Array)
-    )
+    if kind is np.memmap:  # An unchanged script may write to the file while a result is pending.
+        return array_types.unaware
+    return hasattr(kind, "__array_ufunc__") and not (kind is np.ndarray or isinstance(value, Array))
 
 
 def fall_back(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -252,7 +252,7 @@ class _Call:
                 return self.view(array, given, host)
         if self.foreign or any(_root(x) is root for x in self.outsiders):
             return host
-        if array_types.unaware and not root.flags.owndata and host.flags.writeable:  # type: ignore[attr-defined]
+        if array_types.unaware and not root.flags.owndata:  # type: ignore[attr-defined]
             return host  # The script may refill its buffer, which a pending reader would see.
         return hosting.take_over(host) if root.flags.owndata else direct(host, root)  # type: ignore[attr-defined]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from lazyarr.engine.evaluation import lock
 from lazyarr.engine.settings import current
-from lazyarr.frontend import hosting, selection
+from lazyarr.frontend import hosting, passing, selection
 from lazyarr.frontend.array import Array, arranged, direct, laid_out, layout_of, lazy, located
 from lazyarr.frontend.cells import close
 from lazyarr.frontend.order import common_order, memory_order, packed
@@ -31,6 +31,7 @@ from lazyarr.frontend.reducing import Nest, positions
 from lazyarr.frontend.writing import assign, fitted
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import GATHER, SCALAR, SCATTER, Node, Scatter
+from lazyarr.ir.kernel import ORDERED_SCATTER
 
 _UINT64 = np.dtype(np.uint64)
 
@@ -104,7 +105,9 @@ class Picks:
     def is_small(self) -> bool:
         """Whether NumPy should do it now."""
         arrays = [self.array, *(index for _, index in self.indices)]
-        return math.prod(self.shape) < current().eager_size and not hosting.small_streak(arrays)
+        if (size := math.prod(self.shape)) < current().eager_size:
+            return not hosting.small_streak(arrays)
+        return size < ORDERED_SCATTER and passing.drifts(self.picked)
 
     def _with_picked(self, rest: Shape, picked: Shape) -> Shape:
         return (*rest[: self.place], *picked, *rest[self.place :])

@@ -34,6 +34,8 @@ MAX_STREAK = 16
 MAX_ROW_STREAK = 32
 # Reading a little of a larger array never computes all of it.
 MAX_EVALUATED_FOR_PART = 1 << 32
+# Up to this many times `eager_size`, NumPy fills an array before we have planned to.
+MAX_FILLED_RATIO = 64
 # A small operation on an array that is not open takes as long as copying this many elements.
 COPIED_PER_OPERATION = 4096
 
@@ -105,6 +107,9 @@ def for_user(value: Any) -> Any:
 def evaluate_all(arrays: Sequence[Array], whole: bool = True) -> None:
     """Compute together the arrays, or unless `whole` those of them that `read` would compute whole."""
     cells = [x._cell.home() for x in arrays if x._host is None and (whole or _wants_all(x))]
+    for cell in cells:
+        if cell.node.buffer is None and cell.node.size < MAX_FILLED_RATIO * current().eager_size:
+            replay(cell)
     if pending := [(cell.node, cell.device) for cell in cells if cell.node.buffer is None]:
         compute(pending)
 

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend import hosting, selection
+from lazyarr.frontend import hosting, passing, selection
 from lazyarr.frontend.array import (
     MIN_ROWS,
     Array,
     Scalar,
     direct,
     direct_view,
+    is_pending,
     is_row,
     layout_of,
     ndarray,
@@ -38,6 +39,9 @@ from lazyarr.frontend.writing import assign, assignable, check_writeable, phanto
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED
+
+# NumPy copies whole rows, as of a mini-batch, up to this many times `eager_size` before we have recorded their gather.
+COPIED_ROWS_RATIO = 16
 
 _SLICE = frozenset({slice})
 _BASIC = frozenset({int, slice, type(None), type(...)})
@@ -187,13 +191,15 @@ def _narrowed(array: Array, key: Any) -> tuple[Layout | None, int]:
             return None, 0
     try:
         return _narrowed_by(array._layout or array._shape, *parts)
-    except TypeError:  # A slice has an array for a bound, or something worse.
+    except TypeError:
         return None, 0
 
 
 @functools.lru_cache(1024, typed=True)
 def _narrowed_by(whole: Any, *parts: Any) -> tuple[Layout, int]:
     """Slices come taken apart, since they cannot be hashed before Python 3.12."""
+    if not all(x is slice or type(x) in _BASIC or isinstance(x, np.integer) for x in parts):
+        raise TypeError  # A bound may be an array, or change.
     rest = iter(parts)
     items = [slice(next(rest), next(rest), next(rest)) if x is slice else x for x in rest]
     narrowed, _ = basic_view(whole if type(whole) is Layout else dense(whole), items)
@@ -221,13 +227,19 @@ def _get(array: Array, key: Any) -> Any:
 
 
 def _is_small(array: Array, items: list[Any]) -> bool:
-    """Whether so little is indexed, and nothing is pending, that NumPy should do it now."""
+    """Whether NumPy should do it now: nothing is pending and few are picked, or how many keeps changing."""
     indices = [x for x in items if isinstance(x, Array)]
     covered = sum(x.ndim if x.dtype == BOOL else 1 for x in indices) + sum(type(x) is int for x in items)
     picked = math.prod(common_shape([(x.size,) if x.dtype == BOOL else x.shape for x in indices]) or ())
     rest = math.prod(sorted(array.shape)[covered:])
-    small = picked * rest < current().eager_size and not hosting.small_streak([array, *indices])
-    return small or array.size == 0 or any(x.size == 0 for x in indices)
+    if array.size == 0 or any(x.size == 0 for x in indices):
+        return True
+    limit = current().eager_size
+    if picked * rest < limit:
+        return not hosting.small_streak([array, *indices])
+    if picked < limit and picked * rest < COPIED_ROWS_RATIO * limit and not any(map(is_pending, (array, *indices))):
+        return True
+    return passing.drifts((picked, *array.shape[covered:]))
 
 
 def _is_mask(item: Any) -> bool:
@@ -331,7 +343,7 @@ def _set(array: Array, key: Any, value: Any) -> None:
 
 def _assign_masked(array: Array, items: list[Any], value: Any) -> bool:
     """Record an assignment through a leading mask as a `where`, if the values need no spreading out."""
-    if not _is_leading_mask(array, items):
+    if not _is_leading_mask(array, items) or (array._host is None and writes_at_once(array)):
         return False
     mask = items[0]
     if type(value) is Selection:

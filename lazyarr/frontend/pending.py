@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from weakref import ref
 
 from lazyarr.engine import cuts
 from lazyarr.engine.evaluation import evaluate
 from lazyarr.engine.profiling import user_frame
+from lazyarr.engine.settings import current
 from lazyarr.frontend.cells import Cell
 from lazyarr.graph.node import Node
 from lazyarr.runtime.memory import Buffer, pool
@@ -25,6 +27,10 @@ CHECK_BYTES = 1 << 27
 RECHECKED = 64
 # The first cut of a loop is put at the best of this many operations.
 SCOUTED = 48
+# Between two values that a loop asks for, so many operations take longer to plan than a few more arrays take to store,
+LONG_TURN = 32
+# if those are below this many times `eager_size`.
+MAX_TURN_RATIO = 64
 
 
 class _Watch:
@@ -34,6 +40,7 @@ class _Watch:
         self.next_check = pool.allocated + CHECK_BYTES
         self.site: object = None  # of the last cut
         self.took_all: object = None  # the last cut, if it evaluated every pending array
+        self.readers: deque[object] = deque(maxlen=16)  # the sites that have ended a long turn
         self.fewest: tuple[int, object] | None = None  # the site with the fewest live arrays, while there is none yet
 
     def check(self, fresh: bool) -> None:
@@ -58,6 +65,19 @@ class _Watch:
             self.fewest = live, site
         if self.operations >= MAX_OPERATIONS + SCOUTED:
             self.site, self.fewest = self.fewest[1], None
+
+    def end_turn(self, asked: Sequence[tuple[Node, str]]) -> None:
+        """If a loop asks for a value on each turn, evaluate its other arrays too, so that each turn has one plan."""
+        site = (frame := user_frame()).f_code, frame.f_lasti
+        if site not in self.readers:
+            self.readers.append(site)
+            return
+        limit = MAX_TURN_RATIO * current().eager_size
+        cells = [cell.home() for weak in self.cells[-2 * self.operations :] if (cell := weak())]
+        nodes = [x.node for x in cells if x.node.args and x.node.size < limit and x.device == "cpu"]
+        wanted = [node for node, device in asked if device == "cpu"]
+        if not set(wanted).issuperset(nodes):
+            _evaluate_quietly(wanted + nodes, "cpu")
 
     def cut(self, depth: int | None) -> None:
         """Evaluate what pins memory, and what is `depth` operations deep."""
@@ -134,6 +154,8 @@ def compute(placed: Sequence[tuple[Node, str]], export: bool = False) -> dict[No
     Cuts are counted from here, so a function that is called again is cut as before.
     """
     watch = _local.watch
+    if watch.operations >= LONG_TURN:
+        watch.end_turn(() if export else placed)
     watch.operations, watch.site, watch.took_all = 0, None, None
     if len(watch.cells) > 4 * MAX_OPERATIONS:  # A chain that none of these evaluations reaches may be growing.
         watch.cut(2 * MAX_OPERATIONS)

@@ -146,6 +146,8 @@ def _trace(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], arra
             return None
     if type(value) not in LAZY_TYPES or value._host is not None or type(value._cell) is not Cell or value._cell.streak:
         return None
+    if value._cell.device != current().device:
+        return None
     form = value._shape, value._layout, type(value)
     for number, array in enumerate(stand_ins):
         if value._cell is array._cell:

@@ -13,6 +13,7 @@ from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting, passing
 from lazyarr.frontend.array import (
     Array,
+    Scalar,
     direct,
     is_borrowed,
     is_open_row,
@@ -62,7 +63,9 @@ def check_writeable(target: Array) -> None:
 
 def assignable(value: Any, dtype: DType) -> Array:
     """`value` as an array with kernels, converted as assignment converts it."""
-    if isinstance(value, Array) and has_kernels(value.dtype):
+    # NumPy refuses a scalar that an integer cannot hold.
+    may_not_fit = isinstance(value, Scalar) and dtype.kind in "iu" and not np.can_cast(value.dtype, dtype)
+    if isinstance(value, Array) and has_kernels(value.dtype) and not may_not_fit:
         if value.dtype.kind == "c" and dtype.kind not in "cb":
             np.empty(0, value.dtype).astype(dtype)  # for NumPy's warning
         return detached(value)
@@ -117,7 +120,8 @@ def assign(target: Array, value: Any, spent: bool = False) -> None:
         return  # The second half of `a[i] += b`.
     size = target.size
     small = size < current().eager_size or is_open_row(target)
-    small = small or (not (lazy_value and is_pending(value)) and passing.is_passing(target.shape))
+    if not (small or (lazy_value and is_pending(value))):
+        small = passing.drifts(target.shape) or passing.follows_row(target.shape)
     if not small:
         close(target)
     if writes_at_once(target):

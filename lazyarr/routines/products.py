@@ -16,10 +16,11 @@ from lazyarr.frontend.array import Array, is_pending, known_scalar, laid_out, la
 from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import through_numpy
-from lazyarr.frontend.hosting import try_open
+from lazyarr.frontend.hosting import evaluate_all, read, take_over, try_open
 from lazyarr.frontend.order import memory_order
 from lazyarr.frontend.recording import as_array, common_shape, converted, scalar_if_0d
 from lazyarr.graph.layout import Layout
+from lazyarr.graph.tape import tapes
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.conventions import delivered, only, order_like
 from lazyarr.routines.joining import join
@@ -39,6 +40,10 @@ def _is_for_blas(a: Array, b: Array) -> bool:
     if a.ndim > 2 or b.ndim > 2 or a.shape[-1] <= MAX_REUSE or a.dtype.kind != "f" or is_pending(a) or is_pending(b):
         return False
     return all([x._host is not None or try_open(x) for x in (a, b)]) and current().eager_size > 0  # noqa: C419
+
+
+def _are_host_floats(a: Array, b: Array) -> bool:
+    return a.dtype.char in "fd" and b.dtype.char in "fd" and current().device == "cpu" and not tapes
 
 
 def _extents(operands: Sequence[Array], labels: Sequence[Labels]) -> dict[Any, int] | None:
@@ -127,6 +132,9 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
         return EAGER
     if out is None and _is_for_blas(a, b):
         return EAGER
+    if out is None and a.ndim == b.ndim == 2 and min(*a.shape, *b.shape) > MAX_REUSE and _are_host_floats(a, b):
+        evaluate_all([a, b])  # The layers of a neural network come this way, too often for the general fallback.
+        return take_over(read(a) @ read(b))
     batch = common_shape([a.shape[:-2], b.shape[:-2]])
     if batch is None:
         return EAGER

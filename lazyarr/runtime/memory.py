@@ -27,17 +27,18 @@ _HOST, _BYTE, _empty, _frombuffer = np.ndarray, np.dtype(np.uint8), np.empty, np
 class Buffer:
     """Flat memory. Every NumPy view of it refers to `owner`, so counting references finds them all."""
 
-    __slots__ = ("borrowed", "memory", "owner", "word")
+    __slots__ = ("borrowed", "lasting", "memory", "owner", "word")
 
     def __init__(self, memory: NDArray[Any], address: int, borrowed: bool = False) -> None:
         self.memory = memory
         self.owner = base if type(base := memory.base) is _HOST else memory
         self.word = pack_word(address, memory.nbytes)
         self.borrowed = borrowed  # Someone else may write to it.
+        self.lasting = borrowed  # It counts as shared, whoever holds it.
 
     def is_shared(self) -> bool:
         """Whether anything but one node can see this memory."""
-        return self.borrowed or getrefcount(self) > _ONE_HOLDER or getrefcount(self.owner) > _NO_VIEWS
+        return self.lasting or getrefcount(self) > _ONE_HOLDER or getrefcount(self.owner) > _NO_VIEWS
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         return _HOST(shape, dtype, self.memory)
@@ -84,12 +85,13 @@ class Pool:
         return Buffer(memory, block.address)
 
     def _take(self, size: int) -> _Block | None:
+        found = None
         for key, (block, returned) in reversed(self.idle.copy().items()):
-            if len(block.memory) == size and self.idle.pop(key, None) is not None:
-                return block
-            if self.clock - returned > MAX_AGE:
+            if found is None and len(block.memory) == size and self.idle.pop(key, None) is not None:
+                found = block
+            elif self.clock - returned > MAX_AGE:
                 self.idle.pop(key, None)
-        return None
+        return found
 
     def _make(self, size: int, nbytes: int) -> _Block:
         try:

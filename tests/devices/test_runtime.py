@@ -85,6 +85,10 @@ def test_shared_memory_is_uploaded_for_each_evaluation(gpu):
     assert (x + x).get()[1] == 20
 
 
+def test_a_repeated_call_stays_on_the_device_that_it_names(gpu):
+    assert {la.zeros(5, "f4", device="cpu").device for _ in range(4)} == {"cpu"}
+
+
 def test_arrays_move_between_devices(gpu):
     other = machines.variant(gpu)
     x = la.asarray(HOST).eval()

@@ -74,6 +74,7 @@ def test_attributes_and_methods(program):
     v[0] = v.sum(); v[1:3] = v.max(); m[0, 0] = m.mean(); v, m
     hm[0] = v[:7]; hv += w; np.add(v, w, out=hw); hm, hv, hw
     x = np.empty(2, object); x[0] = v; x[1] = [1]; x[0], x[1]
+    x = np.lib.stride_tricks.sliding_window_view(v, 2, writeable=True); x[onp.arange(20).reshape(10, 2) == 7] = 9; v
 """)
 def test_indexing(program):
     check(program)
@@ -178,6 +179,8 @@ def test_lazy_scalars(program):
     s = m.sum(); s[()] = 1; 0
     m.nothing
     m.flat[35]
+    x = k.astype("i1"); x[1] = (i * i).sum() + 300; x
+    k[1] = n.sum(); k
 """)
 def test_errors(program):
     check_error(program)

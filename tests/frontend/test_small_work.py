@@ -1,5 +1,6 @@
 """Loops over elements, rows and shrinking slices of large arrays run in NumPy, and large work still fuses."""
 
+import math
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import lazyarr as la
 from asv_bench import drop_in
 from lazyarr.engine import evaluation
 from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
+from lazyarr.frontend import passing
 from lazyarr.runtime.memory import pool
 
 N = 300
@@ -68,6 +70,49 @@ def test_large_rows_are_not_planned_one_by_one(loop):
     got = loop(la, la.array(a), la.array(b)).get()
     np.testing.assert_array_equal(got, loop(np, a, b))
     assert evaluation._runnable.cache_info().misses - before < 40
+
+
+def population(xp, n, turns=45):
+    rng = xp.random.default_rng(0)
+    where, weight, tally, seen = rng.normal(size=(n, 3)), xp.ones(n), xp.zeros((4, 5)), []
+    for _ in range(turns):
+        where += xp.cos(weight * 7)[:, None] * rng.normal(size=where.shape)
+        radius = xp.sqrt(xp.sum(where**2, axis=1)) + xp.linalg.norm(where, axis=1) + where.mean(1)
+        shell = xp.clip(radius, 0, 4).astype(int)
+        weight = weight * xp.exp(-0.01 * radius) ** 1.5
+        xp.add.at(tally, (shell % 4, shell), weight)
+        seen.append(xp.bincount(shell, weight, 5))
+        alive = rng.random(len(weight)) < 0.97
+        where, weight = where[alive], weight[alive]
+    return where, weight, tally, *seen
+
+
+def test_a_shrinking_population_is_not_planned_on_each_turn_and_has_the_same_bits(monkeypatch):
+    before = evaluation._runnable.cache_info().misses
+    got = la.get(population(la, 40_000))
+    between = evaluation._runnable.cache_info().misses
+    monkeypatch.setattr(passing, "drifts", lambda shape: False)
+    for x, y in zip(got, la.get(population(la, 40_000))):
+        np.testing.assert_array_equal(x, y, strict=True)
+    assert 2 * (between - before) < evaluation._runnable.cache_info().misses - between
+
+
+def test_what_a_mask_leaves_out_is_never_given_to_numpy():
+    x = la.linspace(-1, 1, 20_001)
+    assert len(la.frompyfunc(math.log, 1, 1)(x[x > 0])) == 10_000
+
+
+def test_a_loop_that_reads_on_each_turn_settles_on_its_plans():
+    u, crest, damping = la.arange(N * N * 1.0).reshape(N, N), la.zeros((N, N)), la.ones(N)
+    for turn in range(40):
+        if turn == 8:
+            before = evaluation._runnable.cache_info().misses
+        for _ in range(10):
+            u = (u + u[::-1]) * 0.5 * damping[:, None]
+        crest = la.maximum(crest, u * 2)
+        assert u.max() == N * (N + 1) / 2 - 1
+    assert evaluation._runnable.cache_info().misses == before
+    assert crest.max() == N * (N + 1) - 2
 
 
 def test_threads_may_read_elements_and_the_whole_of_one_array():

@@ -55,3 +55,12 @@ def test_templates_are_bounded(monkeypatch):
     for k in range(50):
         la.clip(x, 0, k)
     assert len(templates._templates) <= 8
+
+
+def test_a_slice_bound_may_change():
+    class Cursor:
+        def __index__(self):
+            return self.at
+
+    x, cursor = la.ones(9), Cursor()
+    assert [len(x[:cursor]) for cursor.at in (2, 5)] == [2, 5]

@@ -157,6 +157,8 @@ numbers.Complex.register(ComplexScalar)
 _BY_KIND = {"b": Scalar, "i": IntegerScalar, "u": IntegerScalar, "f": RealScalar, "c": ComplexScalar}
 SCALAR_TYPES = {kind: type(base.__name__, (Recorded, base), {"__slots__": ()}) for kind, base in _BY_KIND.items()}
 LAZY_TYPES = frozenset({ndarray, *SCALAR_TYPES.values()})  # what may have a cell, and is no `Selection`
+# The usual numbers. A test of the type spares them the general path, which takes the others.
+NUMBERS = frozenset({int, float, complex, bool, np.float64, np.float32, np.int64, np.complex128, np.bool_})
 KNOWN_TYPES = {np.dtype(code).type: _BY_KIND[np.dtype(code).kind] for code in "?bhilqpBHILQPefdgFDG"}
 
 

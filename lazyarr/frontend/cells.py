@@ -26,7 +26,7 @@ class Cell:
     def __init__(self, node: Node) -> None:
         self.node = node
         self.device = current().device
-        self.streak = 0  # small operations on or towards this value since the last large one
+        self.streak = 0  # small operations or rows since the last large one. If open: the guests that start a sweep.
 
     def home(self) -> Cell:
         """The cell that has the storage."""

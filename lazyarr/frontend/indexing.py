@@ -15,6 +15,7 @@ from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting, passing, selection
 from lazyarr.frontend.array import (
     MIN_ROWS,
+    NUMBERS,
     Array,
     Scalar,
     direct,
@@ -45,7 +46,6 @@ COPIED_ROWS_RATIO = 16
 
 _SLICE = frozenset({slice})
 _BASIC = frozenset({int, slice, type(None), type(...)})
-_NUMBERS = frozenset({int, float, np.float64, np.int64})
 _OBJECT, _FLOAT = np.dtype(object), np.float64
 _HOST = np.ndarray  # Looking it up in a module that has a `__getattr__` takes a third as long as reading an element.
 
@@ -283,7 +283,7 @@ def set_item(array: Array, key: Any, value: Any) -> None:
         return _set_lazily(array, key, value)
     if type(key) is not ndarray:
         try:
-            if type(value) is _FLOAT or type(value) in _NUMBERS or not isinstance(value, Array):
+            if type(value) is _FLOAT or type(value) in NUMBERS or not isinstance(value, Array):
                 host[key] = value
                 return None
             if (source := value._host) is not None and host.dtype is not _OBJECT:
@@ -316,7 +316,7 @@ def _set(array: Array, key: Any, value: Any) -> None:
         if not _is_element(array, items):
             assign(get_item(array, tuple(items)), value)
             return
-        if type(value) not in _NUMBERS and np.ndim(value):
+        if type(value) not in NUMBERS and np.ndim(value):
             phantom((1,), array.dtype)[0] = phantom(value.shape, value.dtype) if isinstance(value, Array) else value
         assign(_view(array, items), value)
         return

@@ -13,7 +13,7 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend import passing
-from lazyarr.frontend.array import KNOWN_TYPES, Array, Scalar, direct, known_scalar, ndarray, new
+from lazyarr.frontend.array import KNOWN_TYPES, NUMBERS, Array, Scalar, direct, known_scalar, ndarray, new
 from lazyarr.frontend.borrowing import readers
 from lazyarr.frontend.dispatch import call_function
 from lazyarr.frontend.elementwise import call, call_with
@@ -25,8 +25,7 @@ from lazyarr.ops.elements import COMPUTED
 
 Method = Callable[..., Any]
 
-_NUMBERS = frozenset({int, float, complex, bool, np.float64, np.float32, np.int64, np.complex128, np.bool_})
-_PLAIN, _POWER, _HOST = _NUMBERS | {ndarray}, np.power, np.ndarray
+_PLAIN, _POWER, _HOST = NUMBERS | {ndarray}, np.power, np.ndarray
 _DOUBLE = np.dtype(float)
 _ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
@@ -69,7 +68,7 @@ _ELIDED_BYTES = 1 << 18
 
 
 def _like_elided(ufunc: np.ufunc, reflected: bool, host: Any, other: Any, result: Any) -> Any:
-    """NumPy computes into a large temporary operand, so the result keeps its byte order."""
+    """NumPy computes into a large temporary operand, so `big_endian() + 1` has another dtype than `named + 1`."""
     commutes = ufunc in (np.add, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
     fits = np.shape(other) in ((), host.shape) and result.dtype == host.dtype.newbyteorder()
     elided = fits and (commutes or not reflected) and ufunc not in (np.power, np.remainder)
@@ -85,7 +84,7 @@ def _on_scalar(run: Method, reflected: bool, otherwise: Method) -> Method:
 
     def method(self: Scalar, other: Any) -> Any:
         a = self._host
-        b = other if type(other) in _NUMBERS else other._host if isinstance(other, Scalar) else None
+        b = other if type(other) in NUMBERS else other._host if isinstance(other, Scalar) else None
         if a is None or b is None:
             return otherwise(self, other)
         value = run(b, a) if reflected else run(a, b)
@@ -126,7 +125,7 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
                 return call(ufunc, (other, self) if reflected else (self, other))
             return _with_any(run, ufunc, reflected, self, other)
         kind = type(other)
-        if kind is ndarray or (kind not in _NUMBERS and isinstance(other, Array)):
+        if kind is ndarray or (kind not in NUMBERS and isinstance(other, Array)):
             b = other._host
             if b is None:
                 small = False
@@ -136,7 +135,7 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
                 small = (a.size if a.shape == b.shape or not b.ndim else broadcast_size(a, b)) < current().eager_size
         else:
             b = other
-            small = kind in _NUMBERS and a.size < current().eager_size
+            small = kind in NUMBERS and a.size < current().eager_size
             if (kind is float or kind is int) and other and a.dtype is converts:
                 b = _as_double(other)
         if small:
@@ -158,7 +157,7 @@ def _in_place(run: Method, ufunc: np.ufunc) -> Method:
     def method(self: ndarray, other: Any) -> Any:
         a = self._host
         if a is not None:
-            b = other if type(other) in _NUMBERS else other._host if isinstance(other, Array) else None
+            b = other if type(other) in NUMBERS else other._host if isinstance(other, Array) else None
             at_hand = b is not None and not readers
             if at_hand and (a.size < current().eager_size or passing.goes_to_numpy(ufunc, (self, other))):
                 run(a, b)

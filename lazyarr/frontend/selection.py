@@ -13,7 +13,7 @@ import numpy as np
 
 from lazyarr.engine.settings import current
 from lazyarr.frontend import hosting
-from lazyarr.frontend.array import MAX_ROW_RATIO, Array, laid_out, lazy, located, ndarray, new
+from lazyarr.frontend.array import Array, laid_out, lazy, located, ndarray, new
 from lazyarr.frontend.placement import placed
 from lazyarr.frontend.recording import BOOL, INT64, WEAK, align, apply, cast, constant, spread
 from lazyarr.frontend.reducing import Nest, scanned
@@ -23,6 +23,9 @@ from lazyarr.graph.tape import tapes
 from lazyarr.ir.kernel import SCANNED
 from lazyarr.ops.elements import DType
 from lazyarr.runtime.memory import adopt, allocate
+
+# Up to this many times `eager_size`, NumPy compacts an array before we have planned for the new length.
+MAX_MODEST_RATIO = 32
 
 
 class Selection(ndarray):
@@ -110,9 +113,8 @@ def _compact_rows(values: Array, mask: Array) -> Array:
 
 
 def is_modest(*arrays: Array) -> bool:
-    """Whether NumPy compacts them before we have planned for the length, which is new each time."""
     on_cpu = all(x._host is not None or x._cell.device == "cpu" for x in arrays)
-    return on_cpu and not tapes and arrays[0].size < MAX_ROW_RATIO * current().eager_size
+    return on_cpu and not tapes and arrays[0].size < MAX_MODEST_RATIO * current().eager_size
 
 
 @placed

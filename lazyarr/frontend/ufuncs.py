@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend.array import Array, direct, known_scalar, ndarray
+from lazyarr.frontend.array import NUMBERS, Array, direct, known_scalar, ndarray
 from lazyarr.frontend.dispatch import FUNCTIONS, Function
 from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import fall_back
@@ -20,7 +20,7 @@ from lazyarr.frontend.recording import broadcast_size
 METHODS: dict[str, Function] = {}
 
 
-_NUMBERS, _HOST = frozenset({int, float, complex, np.float64, np.int64}), np.ndarray
+_HOST = np.ndarray
 
 
 def call_directly(original: np.ufunc, inputs: Sequence[Any]) -> Any:
@@ -29,7 +29,7 @@ def call_directly(original: np.ufunc, inputs: Sequence[Any]) -> Any:
     hosts, bound, scalars = [], 1, False
     for x in inputs:
         kind = type(x)
-        if kind not in _NUMBERS:
+        if kind not in NUMBERS:
             if kind is not _HOST and (not isinstance(x, Array) or (x := x._host) is None):
                 return call(original, inputs)
             bound *= x.size
@@ -66,12 +66,12 @@ def _caller(original: np.ufunc) -> Function:
             return _call_with(original, args, options)
         x = args[0]
         if type(x) is not ndarray:
-            return original(x) if arity == 1 and type(x) in _NUMBERS else call_directly(original, args)
+            return original(x) if arity == 1 and type(x) in NUMBERS else call_directly(original, args)
         if (host := x._host) is None or host.size >= current().eager_size:
             return call(original, args)
         if arity == 1:
             value = original(host)
-        elif type(y := args[1]) in _NUMBERS or (
+        elif type(y := args[1]) in NUMBERS or (
             type(y) is ndarray and (y := y._host) is not None and y.shape == host.shape
         ):
             value = original(host, y)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import operator
 import os
 import threading
@@ -145,7 +146,18 @@ def _surviving(graph: Fingerprint, plan: Plan) -> list[int]:
     return reached
 
 
-_runnable = functools.lru_cache(MAX_PLANS)(_Runnable)
+@functools.lru_cache(MAX_PLANS)
+def _runnable(*key: Any) -> _Runnable:
+    """Planning makes many objects that live until it ends. Collecting meanwhile would take a fifth of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _Runnable(*key)
+    finally:
+        if collecting:
+            gc.enable()
+
+
 # Its list of nodes gets holes as the plan lets go of them.
 _fingerprint: Callable[[Sequence[Node]], tuple[Fingerprint, list[Any]]] = fingerprint
 

@@ -125,18 +125,21 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
                 return call(ufunc, (other, self) if reflected else (self, other))
             return _with_any(run, ufunc, reflected, self, other)
         kind = type(other)
-        if kind is ndarray or (kind not in NUMBERS and isinstance(other, Array)):
+        if kind is float and a.dtype is converts and other:
+            b, small = _as_double(other), a.size < current().eager_size
+        elif kind is ndarray or (kind not in NUMBERS and isinstance(other, Array)):
             b = other._host
             if b is None:
                 small = False
             elif a.ndim == 1 == b.ndim:
                 small = len(b) <= len(a) < current().eager_size or broadcast_size(a, b) < current().eager_size
             else:
-                small = (a.size if a.shape == b.shape or not b.ndim else broadcast_size(a, b)) < current().eager_size
+                size = a.size if a.shape == b.shape or not b.ndim else broadcast_size(a, b) if a.ndim else b.size
+                small = size < current().eager_size
         else:
             b = other
             small = kind in NUMBERS and a.size < current().eager_size
-            if (kind is float or kind is int) and other and a.dtype is converts:
+            if kind is int and other and a.dtype is converts:
                 b = _as_double(other)
         if small:
             value = run(b, a) if reflected else run(a, b)

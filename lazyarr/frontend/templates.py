@@ -19,6 +19,7 @@ from lazyarr.frontend import pending
 from lazyarr.frontend.array import LAZY_TYPES, Array, lazy, view_of
 from lazyarr.frontend.cells import Cell
 from lazyarr.frontend.recording import errors_raise
+from lazyarr.frontend.selection import Selection, select
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import BUFFER, MAP, REQUIRE, SCALAR, VIEW, Node
 from lazyarr.graph.tape import tapes
@@ -105,6 +106,10 @@ def _describe(values: Iterable[Any], forms: list[Any], arrays: list[Array], devi
                 return False
             forms += kind, x._layout or x._shape, node.shape, node.dtype, node.buffer is None
             arrays.append(x)
+        elif kind is Selection and not depth:
+            forms.append(kind)
+            if not _describe(x._deferred, forms, arrays, device):
+                return False
         elif kind in _EQUAL_IS_SAME:
             forms += kind, x
         elif kind in _FLOATS:
@@ -130,6 +135,8 @@ def _stand_in(array: Array) -> Array:
 def _replaced(value: Any, stand_ins: Iterator[Array]) -> Any:
     if type(value) in (tuple, list):
         return type(value)([_replaced(x, stand_ins) for x in value])
+    if type(value) is Selection:
+        return select(next(stand_ins), next(stand_ins))
     return next(stand_ins) if isinstance(value, Array) else value
 
 
@@ -137,10 +144,14 @@ def _trace(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], arra
     with pending.unwatched(), profiling.paused():
         stand_ins = [_stand_in(x) for x in arrays]
         sources, supply = [x._cell.node for x in stand_ins], iter(stand_ins)
+        args, kwargs = _replaced(args, supply), {name: _replaced(x, supply) for name, x in kwargs.items()}
+        selections = [(x, x._deferred) for x in (*args, *kwargs.values()) if type(x) is Selection]
         try:
-            value = function(*_replaced(args, supply), **{name: _replaced(x, supply) for name, x in kwargs.items()})
+            value = function(*args, **kwargs)
         except (_NeedsValues, Exception):  # The real call raises an error of its own.
             return None
+    if any(x._deferred is not deferred for x, deferred in selections):
+        return None
     for array, node in zip(stand_ins, sources):
         if array is value or type(array._cell) is not Cell or array._cell.node is not node or array._cell.streak:
             return None

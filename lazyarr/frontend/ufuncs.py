@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.engine.settings import current
-from lazyarr.frontend.array import NUMBERS, Array, direct, known_scalar, ndarray
+from lazyarr.frontend.array import NUMBERS, Array, direct, known_scalar, ndarray, new
 from lazyarr.frontend.dispatch import FUNCTIONS, Function
 from lazyarr.frontend.elementwise import call, call_with
 from lazyarr.frontend.fallback import fall_back
@@ -77,7 +77,12 @@ def _caller(original: np.ufunc) -> Function:
             value = original(host, y)
         else:
             return call_directly(original, args)
-        return direct(value) if type(value) is _HOST else value
+        if type(value) is not _HOST:
+            return value
+        array = new(ndarray)  # as `direct` makes it
+        array._host = value
+        array._owner = array._cell = None
+        return array
 
     return caller
 

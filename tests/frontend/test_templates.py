@@ -15,6 +15,8 @@ CALLS = [
     "a**2.0, a**3, a ** b[0, 0], a ** b.max()",
     "np.concatenate([a, b]), np.concatenate([a, a]), np.roll(a, 1, 0), np.roll(a, (1, 2), (0, 1))",
     "np.take(a, (b % 3).astype(int)), np.repeat(a[0], (b[0] % 2).astype(int)), np.nonzero(a > 0)[1]",
+    "a[a > 2].mean(), b[a > 2].sum(), a[b > 4].sum(), np.where(a[a > 0] > 3, 1.0, 2.0), a[b[:, 0] > 0].sum(0)",
+    "(s := a[a > 0]).sum(), np.copyto(s, 3.0), s.sum(), np.cumsum(s), np.clip(t := b[a > 0], 2, 3, out=t), t",
     "np.copyto(a, b), a, np.cumsum(b, 1, out=a), a",
     "np.transpose(a).__setitem__(0, 9), a, np.reshape(b, -1).__setitem__(0, 9), b",
     "np.copy(a).__setitem__(0, 9), a, np.zeros_like(a).__iadd__(b), np.ravel(a.T).__setitem__(0, 9), a",

@@ -49,6 +49,10 @@ def reduce_by(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, keepdims
         return NotImplemented
     if initial is not NO_VALUE and ufunc is np.multiply and kind.kind in "fc":
         return NotImplemented  # As the last factor instead of the first, it would move where the product overflows.
+    # Where a product overflows, and which complex NaN wins, depend on the order, and NumPy's is that of the compacted.
+    ordered = kind.kind in "fc" if ufunc is np.multiply else kind.kind == "c" and ufunc is not np.add
+    if ordered and type(a) is Selection and not a._deferred[0].flags.c_contiguous:
+        a = a[...]
 
     def build(nest: Nest, values: Node, mask: Node | None) -> Node:
         node = nest.combine(name, values, mask)

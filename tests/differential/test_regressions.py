@@ -27,6 +27,11 @@ PROGRAMS = {
     "order_of_a_reduced_broadcast": """
         show(np.broadcast_to(data(0, (2,), 'int64'), (5, 6, 4, 2)).sum(1, keepdims=True))
     """,
+    "order_of_a_reduced_selection": """
+        z = data(95, (2, 16633), 'complex128', 'F', True)
+        f = np.array([[1e300, 1e-300], [1e300, 1e-300]], order='F')
+        show(np.max(z[z[:, ::-1].real > 1]), np.prod(f[f > 0]))
+    """,
 }
 
 

@@ -329,7 +329,10 @@ def _set(array: Array, key: Any, value: Any) -> None:
             close(array)
             if _assign_masked(array, items, value):
                 return
-            picks = None if writes_at_once(array) and array._host is None else picks_of(array, items)
+            # NumPy walks an index in the order of its memory, which decides the last of several writes to an element.
+            tables = [x for x in items if isinstance(x, Array) and x.ndim > 1 and x.dtype != BOOL]
+            reordered = not tapes and not all(x.flags.c_contiguous for x in tables)
+            picks = None if reordered or (writes_at_once(array) and array._host is None) else picks_of(array, items)
             if picks and not picks.is_small():  # A large mask may pick few.
                 picks.scatter(assignable(value, array.dtype))
                 return

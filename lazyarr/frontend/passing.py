@@ -147,6 +147,8 @@ def run(ufunc: np.ufunc, operands: Sequence[Any], record: Callable[..., Any]) ->
         return hosting.take_over_open(ufunc(*_values(operands)))
     if ufunc in _EXACT_UFUNCS or not operations_of(ufunc) or not _are_plain(operands, "biufc") or errors_raise():
         return None
+    if ufunc is np.power and isinstance(last := operands[1], Array) and last.size == 1 and is_pending(last):
+        return None  # Once computed, that exponent might be multiplied out.
     shapes = {getattr(x, "shape", ()) for x in operands} - {()}
     if len(shapes) != 1 or not drifts(shape := shapes.pop()):
         return None

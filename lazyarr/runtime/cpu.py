@@ -133,8 +133,9 @@ class Executable:
             if grace:
                 grace(True)
         except BaseException:
-            unfinished, deadline = 1, time.monotonic() + GRACE_SECONDS
-            try:
+            unfinished = 1
+            try:  # A second signal may raise after any call.
+                deadline = time.monotonic() + GRACE_SECONDS
                 while grace and unfinished and time.monotonic() < deadline:
                     unfinished = drive(launch, self._budget)
             finally:  # No worker may touch the operands once they can die.

@@ -75,6 +75,7 @@ def test_attributes_and_methods(program):
     hm[0] = v[:7]; hv += w; np.add(v, w, out=hw); hm, hv, hw
     x = np.empty(2, object); x[0] = v; x[1] = [1]; x[0], x[1]
     x = np.lib.stride_tricks.sliding_window_view(v, 2, writeable=True); x[onp.arange(20).reshape(10, 2) == 7] = 9; v
+    v[np.array([[0, 1, 2], [1, 2, 0]] * 2).T] = np.arange(12.0).reshape(4, 3).T; v[(i % 3).T] = m.T; v
 """)
 def test_indexing(program):
     check(program)

@@ -97,6 +97,11 @@ def test_a_shrinking_population_is_not_planned_on_each_turn_and_has_the_same_bit
     assert 2 * (between - before) < evaluation._runnable.cache_info().misses - between
 
 
+def test_a_pending_exponent_gives_the_same_bits_as_the_length_drifts():
+    bases, threes = np.random.default_rng(0).random(9100) * 9, la.array(np.full(9000, 3.0))
+    assert len({(la.array(bases[: 9010 + k]) ** threes.max()).get()[:9000].tobytes() for k in range(8)}) == 1
+
+
 def test_what_a_mask_leaves_out_is_never_given_to_numpy():
     x = la.linspace(-1, 1, 20_001)
     assert len(la.frompyfunc(math.log, 1, 1)(x[x > 0])) == 10_000

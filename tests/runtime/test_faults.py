@@ -79,6 +79,21 @@ def test_an_interrupted_write_in_place_is_finished_or_reported(tmp_path):
     run(script, tmp_path)
 
 
+def test_a_second_interrupt_still_stops_the_workers(tmp_path):
+    script = """
+        import types
+        cpu.WORK_BETWEEN_PAUSES, armed = 1000, interrupt_after_one_pause()
+        first, budgets = cpu.driver(), []
+        cpu.driver = lambda: first._replace(drive=lambda *args: budgets.append(args[-1]) or first.drive(*args))
+        cpu.time = types.SimpleNamespace(perf_counter=float, monotonic=lambda: signal.raise_signal(signal.SIGINT))
+        y = la.sin(la.asarray(np.zeros(10**6)))
+        armed.append(True)
+        with la.config(threads=2):
+            assert interrupted(y.eval) and budgets[-1] == cpu.CANCEL
+    """
+    run(script, tmp_path)
+
+
 def test_an_interrupted_scan_can_be_run_again(tmp_path):
     script = """
         cpu.WORK_BETWEEN_PAUSES, armed = 1000, interrupt_after_one_pause()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import html
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,6 +47,8 @@ class Explanation:
         return "\n".join([*lines, *self._uses()] if self._device.name != "cpu" else lines)
 
     def _repr_html_(self) -> str:
+        import html  # Its table of entities would add 2 ms to our import.
+
         head = "".join(
             f"<th>{x}</th>" for x in ("Kernel", "Computes", "Reads", "Bytes read", "Bytes written", "Stores")
         )

@@ -82,7 +82,7 @@ def call(ufunc: np.ufunc, inputs: Sequence[Any], streak: int = 0) -> Any:
             arg = constant(x, x.dtype)
             forms += None, 1, arg.dtype
         elif (kind is ndarray or kind is _HOST) and now.device == "cpu" and _is_plain(x := as_array(x)):
-            if not at_hand and (value := passing.run(ufunc, inputs, _record_plain)) is not None:
+            if now.eager_size and not at_hand and (value := passing.run(ufunc, inputs, _record_plain)) is not None:
                 return value
             arg, layout = located(x)
             forms += layout, arg.size, arg.dtype

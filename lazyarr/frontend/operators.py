@@ -132,7 +132,7 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
             if b is None:
                 small = False
             elif a.ndim == 1 == b.ndim:
-                small = len(b) <= len(a) < current().eager_size or broadcast_size(a, b) < current().eager_size
+                small = len(a) < current().eager_size > len(b)
             else:
                 size = a.size if a.shape == b.shape or not b.ndim else broadcast_size(a, b) if a.ndim else b.size
                 small = size < current().eager_size

@@ -90,6 +90,9 @@ def _write(path: Path, binary: bytes) -> None:
 
 def _trim(folder: Path) -> None:
     """Delete the oldest entries beyond the cap. The folder may hold other files, which are not ours to touch."""
+    with os.scandir(folder) as files:  # A list of them all takes a kilobyte for each, which Python then keeps.
+        if sum(file.stat().st_size for file in files if file.name.endswith(SUFFIX)) <= MAX_DISK_BYTES:
+            return
     entries = [(status.st_mtime, status.st_size, path) for path in folder.glob(f"*{SUFFIX}") if (status := path.stat())]
     total = 0
     for _, size, path in sorted(entries, reverse=True):

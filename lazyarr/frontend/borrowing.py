@@ -56,10 +56,9 @@ def recent_snapshot(host: NDArray[Any]) -> Node | None:
     if (node := _recent.get(key)) is None:
         if len(_recent) >= MAX_REMEMBERED:
             _recent.clear()
-        buffer = allocate(host.nbytes)
-        buffer.array(host.shape, host.dtype)[...] = host
-        buffer.lasting = True  # The plan must not depend on whether it is still remembered.
-        node = _recent[key] = stored(buffer, host.shape, host.dtype)
+        node, _ = snapshot(host)
+        node.buffer.lasting = True  # The plan must not depend on whether it is still remembered.
+        _recent[key] = node
     return node
 
 

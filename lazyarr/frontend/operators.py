@@ -125,7 +125,7 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
                 return call(ufunc, (other, self) if reflected else (self, other))
             return _with_any(run, ufunc, reflected, self, other)
         kind = type(other)
-        if kind is float and a.dtype is converts and other:
+        if (kind is float or kind is int) and a.dtype is converts and other:
             b, small = _as_double(other), a.size < current().eager_size
         elif kind is ndarray or (kind not in NUMBERS and isinstance(other, Array)):
             b = other._host
@@ -139,8 +139,6 @@ def _binary(run: Method, ufunc: np.ufunc, reflected: bool) -> Method:
         else:
             b = other
             small = kind in NUMBERS and a.size < current().eager_size
-            if kind is int and other and a.dtype is converts:
-                b = _as_double(other)
         if small:
             value = run(b, a) if reflected else run(a, b)
             if type(value) is not _HOST:

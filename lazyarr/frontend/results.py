@@ -57,10 +57,7 @@ def get(tree: Any) -> Any:
             copies.append(host.__copy__())
         else:
             return type(tree)(copies)
-        for x in tree:
-            if type(x) not in LAZY_TYPES:
-                break
-        else:
+        if LAZY_TYPES.issuperset(map(type, tree)):
             return type(tree)(hosting.export(tree))
     values = iter(hosting.export(arrays_in(tree)))
     return map_arrays(tree, lambda _: next(values))

@@ -12,6 +12,7 @@ import argparse
 import os
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -23,15 +24,34 @@ SCRIPTS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "example": (".", ["python examples/black_scholes.py"]),
     "test": (".[test]", ["python -m pytest -n 2"]),
-    "lint": (".[test,lint]", ["ruff check", "ruff format --check", "lint-imports", "mypy"]),
+    "lint": (".[test,lint]", ["ruff check", "ruff format --check", "cython-lint lazyarr/core", "lint-imports", "mypy"]),
     "bench": (".[bench]", ["python -m benchmarks"]),
     "asv": (".[bench]", ["asv"]),
 }
 
 
 def run(program, *arguments):
-    if status := subprocess.call([SCRIPTS / program, *arguments], cwd=ROOT):
+    path = os.pathsep.join([str(SCRIPTS), *os.get_exec_path()])  # cython-lint looks there for pycodestyle
+    if status := subprocess.call([SCRIPTS / program, *arguments], cwd=ROOT, env=os.environ | {"PATH": path}):
         sys.exit(status)
+
+
+def install(requirement):
+    """Does nothing if that was done before, with the same pyproject.toml and in the same place."""
+    project = (ROOT / "pyproject.toml").read_text("utf-8")
+    receipt, record = ENVIRONMENT / f"installed{requirement}.txt", f"{ROOT}\n{sys.version}\n{project}"
+    if receipt.exists() and receipt.read_text("utf-8") == record:
+        return
+    print(f"Setting up {ENVIRONMENT}", flush=True)
+    venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    pip = ["python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    # The build's own requirements stay in the environment, so that the core can be rebuilt without pip.
+    run(*pip, *tomllib.loads(project)["build-system"]["requires"])
+    question = [SCRIPTS / "python", "-c", "import setup; print(*setup.missing_requirements())"]
+    if compiler := subprocess.check_output(question, cwd=ROOT, text=True).split():
+        run(*pip, *compiler)
+    run(*pip, "--no-build-isolation", "--editable", requirement)
+    receipt.write_text(record, "utf-8")
 
 
 def main():
@@ -41,9 +61,8 @@ def main():
     options = parser.parse_args()
     requirement, (*commands, last) = TASKS[options.task]
 
-    print(f"Setting up {ENVIRONMENT}", flush=True)
-    venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", requirement)
+    install(requirement)
+    run("python", "setup.py", "--quiet", "build_ext", "--inplace")
     for command in commands:
         run(*command.split())
     run(*last.split(), *options.arguments)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import array
-import ctypes
 import functools
 import time
-from collections.abc import Callable
 from typing import Any
 
 from lazyarr.codegen import llvm
@@ -15,20 +13,20 @@ from lazyarr.codegen.cpu_lowering import lower
 from lazyarr.codegen.program import Pass, Program, Wave
 from lazyarr.codegen.signature import Signature
 from lazyarr.codegen.target import Target
+from lazyarr.core import executable
+from lazyarr.core.threads import available_cores
 from lazyarr.ir.verifier import InvalidIR
-from lazyarr.runtime import cache, jit, threads
+from lazyarr.runtime import cache, jit
 from lazyarr.runtime.device import Device, Found, Job, Listing
-from lazyarr.runtime.driver import CANCEL, COUNTER_WORDS, END, driver, header
-from lazyarr.runtime.memory import Buffer, allocate, pack_word
+from lazyarr.runtime.driver import END, TURN
+from lazyarr.runtime.memory import Buffer, allocate
 
 # Each thread must get this many operations of each kernel, which take about 8 us. `2*a + 3*b` is 14 an element:
 # on 10,000 a second thread gains nothing, and on 50,000 it turns 30 us into 23.
 MIN_THREAD_WORK = 250_000
-# The caller returns to Python, where Ctrl-C is seen, after about 20 ms of work.
+# The caller pauses, to see a Ctrl-C, after about 20 ms of work.
 WORK_BETWEEN_PAUSES = 200_000_000
 GRACE_SECONDS = 0.5
-_NO_WORKSPACE = pack_word(0, 0)
-_control_block = functools.lru_cache(256)(lambda words: ctypes.c_int64 * words)
 
 
 def source(signature: Signature, target: Target) -> str:
@@ -36,7 +34,7 @@ def source(signature: Signature, target: Target) -> str:
 
 
 def find() -> list[Found]:
-    return [Found(f"{threads.available_cores()} cores", lambda _: Cpu())]
+    return [Found(f"{available_cores()} cores", lambda _: Cpu())]
 
 
 class Cpu(Device):
@@ -66,33 +64,46 @@ class Cpu(Device):
         """A launch returns when it is done."""
 
 
-class Executable:
+class Executable(executable.Executable):
+    """Compiles the passes of a job, and lays them out as core/driver.pxd declares."""
+
     def __init__(self, job: Job) -> None:
         kernels, overwrites, work = job.kernels, job.overwrites, job.work
         program = self.program = Program(jit.host()._replace(optimised=not job.checked), job.checked)
         self.compile_seconds = [0.0] * len(kernels)  # 0 where the caches had it all
-        self._driver = driver()
         self._code: dict[int, tuple[Signature, jit.Code]] = {}  # by the signature's id, since hashing one is slow
         self._tables: list[object] = []
         entries, tasks, widest = [], 0, 1
-        for each in program.add(kernels, overwrites, threads.available_cores()):
+        for each in program.add(kernels, overwrites, available_cores()):
             if isinstance(each, Wave):
                 count, in_order, calls = len(each.turns), True, self._wave(each)
             else:
                 count, in_order, calls = each.tasks, each.in_order, self._calls(each)
             entries += [tasks, tasks + count, 1 if in_order else count, 4 + len(calls), *calls]
             tasks, widest = tasks + count, max(widest, count)
-        self._passes = self._table([*entries, 0, 0, 0, 0])
-        self._budget = tasks * WORK_BETWEEN_PAUSES // max(work, 1) + 1 if work > WORK_BETWEEN_PAUSES else END
-        self._most_threads = 1 if program.serial else max(min(widest, work // (MIN_THREAD_WORK * len(kernels))), 1)
-        self.slots, self.faults = program.memory.slots, program.memory.faults
+        memory, useful = program.memory, max(min(widest, work // (MIN_THREAD_WORK * len(kernels))), 1)
+        self.slots = memory.slots
+        super().__init__(
+            passes=self._table([*entries, 0, 0, 0, 0]),
+            budget=tasks * WORK_BETWEEN_PAUSES // work + 1 if work > WORK_BETWEEN_PAUSES else END,
+            most_threads=1 if program.serial else useful,
+            control_words=memory.control_words,
+            workspace_bytes=memory.workspace_bytes,
+            scratch_bytes=memory.scratch_bytes,
+            scratch_size_at=SCRATCH_BYTES,
+            out_of_bounds_at=OUT_OF_BOUNDS,
+            out_of_bounds=InvalidIR,
+            faults=memory.faults,
+            allocate=allocate,
+            grace_seconds=GRACE_SECONDS,
+        )
 
     def _calls(self, each: Pass) -> list[int]:
         return [x for call in each.calls for x in (self._load(each.kernel, call.signature), self._table(call.table))]
 
     def _wave(self, wave: Wave) -> list[int]:
         turns = [[x for number, each in turn for x in (number, each.tasks, *self._calls(each))] for turn in wave.turns]
-        return [self._driver.turn, self._table([wave.progress, *(self._table([*x, END]) for x in turns)])]
+        return [TURN, self._table([wave.progress, *(self._table([*x, END]) for x in turns)])]
 
     def _table(self, numbers: list[int]) -> int:
         self._tables.append(table := array.array("q", numbers))
@@ -106,46 +117,3 @@ class Executable:
             self.compile_seconds[kernel] += compiled * (time.perf_counter() - start)
             self._code[id(signature)] = signature, code
         return self._code[id(signature)][1].address
-
-    def run(
-        self, words: bytes, thread_count: int, grace: Callable[[bool], None] | None = None
-    ) -> tuple[int, int] | None:
-        """Run on the operands in `words`. Returns the slot and the offending value of a fault, if there was one.
-
-        Ctrl-C stops the work. With `grace`, it gets a moment to finish, and `grace` is always told whether it did.
-        """
-        memory, drive, team = self.program.memory, self._driver.drive, 0
-        if self._most_threads == 1:
-            thread_count = 1
-        else:
-            thread_count = min(thread_count or threads.available_cores(), self._most_threads)
-            team = threads.team(thread_count, self._driver.serve)
-        shared, private = memory.workspace_bytes, memory.scratch_bytes
-        control = _control_block(memory.control_words + COUNTER_WORDS * thread_count)()
-        workspace = allocate(shared + private * thread_count) if shared or private else None
-        address, size = ctypes.addressof(control), 8 * memory.control_words
-        launch = header(self._passes, team, thread_count, address + size, shared, private, address, size)
-        launch += (workspace.word if workspace else _NO_WORKSPACE) + words
-        control[SCRATCH_BYTES] = private
-        try:
-            while drive(launch, self._budget):
-                pass
-            if grace:
-                grace(True)
-        except BaseException:
-            unfinished = 1
-            try:  # A second signal may raise after any call.
-                deadline = time.monotonic() + GRACE_SECONDS
-                while grace and unfinished and time.monotonic() < deadline:
-                    unfinished = drive(launch, self._budget)
-            finally:  # No worker may touch the operands once they can die.
-                drive(launch, CANCEL)
-                if grace:
-                    grace(not unfinished)
-            raise
-        if control[OUT_OF_BOUNDS]:
-            raise InvalidIR("a kernel tried to reach memory out of bounds, which is a bug in lazyarr")
-        for slot, at in self.faults.items():
-            if control[at]:
-                return slot, control[at + 1]
-        return None

@@ -5,10 +5,13 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 PRELUDE = """
 import os, signal, threading
 import numpy as np, lazyarr as la
-from lazyarr.runtime import cpu, jit, threads
+from lazyarr.core.threads import worker_states
+from lazyarr.runtime import cpu, jit
 
 def interrupted(work):
     try:
@@ -18,15 +21,12 @@ def interrupted(work):
     return False
 
 def interrupt_after_one_pause():
-    '''Send Ctrl-C the first time that a launch comes back to Python.'''
-    real = cpu.driver()
-    def drive(*args):
-        more = real.drive(*args)
-        if args[-1] != cpu.CANCEL and armed:
-            armed.clear()
+    '''Send Ctrl-C when a launch pauses, once for each item that is put in the list.'''
+    def pause(self):
+        if armed:
+            armed.pop()
             signal.raise_signal(signal.SIGINT)
-        return more
-    cpu.driver, armed = lambda: real._replace(drive=drive), []
+    cpu.Executable.pause, armed = pause, []
     return armed
 """
 
@@ -61,35 +61,46 @@ def test_ctrl_c_during_a_compile_loses_nothing(tmp_path):
     run(script, tmp_path)
 
 
-def test_an_interrupted_write_in_place_is_finished_or_reported(tmp_path):
-    script = """
-        cpu.WORK_BETWEEN_PAUSES, armed = 1000, interrupt_after_one_pause()
-        for cpu.GRACE_SECONDS in (30, 0):
-            x, other = la.asarray(np.ones(10**6)), la.asarray(np.ones(10**6))
-            x += other
-            armed.append(True)
-            with la.config(threads=1):
-                assert interrupted(x.eval)
-            try:
-                assert (x.get() == 2).all() and cpu.GRACE_SECONDS
-            except RuntimeError as error:
-                assert "interrupted" in str(error) and not cpu.GRACE_SECONDS
-            assert other.sum() == 10**6
+@pytest.mark.parametrize("seconds", [30, 0])
+def test_an_interrupted_write_in_place_is_finished_or_reported(tmp_path, seconds):
+    script = f"""
+        cpu.WORK_BETWEEN_PAUSES, cpu.GRACE_SECONDS, armed = 1000, {seconds}, interrupt_after_one_pause()
+        x, other = la.asarray(np.ones(10**6)), la.asarray(np.ones(10**6))
+        x += other
+        armed.append(True)
+        with la.config(threads=1):
+            assert interrupted(x.eval)
+        try:
+            assert (x.get() == 2).all() and cpu.GRACE_SECONDS
+        except RuntimeError as error:
+            assert "interrupted" in str(error) and not cpu.GRACE_SECONDS
+        assert other.sum() == 10**6
     """
     run(script, tmp_path)
 
 
 def test_a_second_interrupt_still_stops_the_workers(tmp_path):
     script = """
-        import types
-        cpu.WORK_BETWEEN_PAUSES, armed = 1000, interrupt_after_one_pause()
-        first, budgets = cpu.driver(), []
-        cpu.driver = lambda: first._replace(drive=lambda *args: budgets.append(args[-1]) or first.drive(*args))
-        cpu.time = types.SimpleNamespace(perf_counter=float, monotonic=lambda: signal.raise_signal(signal.SIGINT))
-        y = la.sin(la.asarray(np.zeros(10**6)))
-        armed.append(True)
-        with la.config(threads=2):
-            assert interrupted(y.eval) and budgets[-1] == cpu.CANCEL
+        cpu.GRACE_SECONDS, told, armed = 3600, [], interrupt_after_one_pause()
+        def grace(finished):
+            told.append((finished, worker_states()))
+        real, cpu.Executable.run = cpu.Executable.run, lambda self, words, *_: real(self, words, 2, grace)
+        armed += [True, True]
+        assert interrupted(la.sin(la.arange(1e13)).max().get) and not armed
+        assert told in ([(False, ["idle"])], [(False, ["asleep"])])
+    """
+    run(script, tmp_path)
+
+
+def test_a_grace_that_is_interrupted_is_told_again(tmp_path):
+    script = """
+        told = []
+        def grace(finished):
+            told.append(finished)
+            if len(told) == 1:
+                signal.raise_signal(signal.SIGINT)
+        real, cpu.Executable.run = cpu.Executable.run, lambda self, words, *_: real(self, words, 2, grace)
+        assert interrupted(la.sin(la.arange(1e6)).eval) and told == [True, True]
     """
     run(script, tmp_path)
 
@@ -121,11 +132,11 @@ def test_a_signal_handler_computes_inside_another_launch(tmp_path):
 
 def test_idle_workers_go_to_sleep_and_are_woken(tmp_path):
     script = """
-        import ctypes, time
+        import time
         for _ in range(3):
             with la.config(threads=2):
                 assert la.arange(1e6).sum() == 499999500000
-            while ctypes.c_int64.from_address(threads.mailboxes[1]).value != threads.ASLEEP:
+            while worker_states() != ["asleep"]:
                 time.sleep(0.01)
     """
     run(script, tmp_path)
@@ -184,10 +195,24 @@ def test_no_more_threads_start_than_the_process_may_use(tmp_path):
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
             la.sin(la.arange(1e6)).eval()
-            assert len(threads.mailboxes) == 1
+            assert not worker_states()
         with la.config(threads=3):
             la.sin(la.arange(1e6)).eval()
             la.cos(la.arange(1e6)).eval()
-        assert len(threads.mailboxes) == 3
+        assert len(worker_states()) == 2
+    """
+    run(script, tmp_path)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the system has no affinity")
+def test_a_cached_plan_starts_no_thread_for_a_core_that_has_been_taken_away(tmp_path):
+    script = """
+        with la.config(threads=1):
+            la.sin(la.arange(1e6)).eval()
+        y = la.sin(la.arange(1e6))
+        cpu.available_cores()
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        y.eval()
+        assert not worker_states()
     """
     run(script, tmp_path)

@@ -1,0 +1,2 @@
+END: int
+TURN: int

@@ -39,7 +39,7 @@ os.environ.setdefault("POCL_PREGION_VALUE_REMAT", "0")
 
 
 def find() -> list[Found]:
-    """GPUs come first, and processors last."""
+    """GPUs come first, and processors last. A processor that its driver cannot compile for is left out."""
     devices = []
     try:
         platforms = cl.get_platforms()
@@ -55,8 +55,35 @@ def find() -> list[Found]:
             "no OpenCL device was found: install the OpenCL driver of your GPU, "
             'or `pip install "pyopencl[pocl]"` for one that runs on the processor'
         )
+    # A driver may be older than the processor. A GPU is not tried yet, since a context on it takes time and memory.
+    faults = {x: _compiler_fault(x) for x in devices if not x.type & cl.device_type.GPU}
+    if not (devices := [x for x in devices if not faults.get(x)]):
+        raise Unavailable("; ".join(map(str, faults.values())))
     devices.sort(key=lambda x: (not x.type & cl.device_type.GPU, bool(x.type & cl.device_type.CPU)))
     return [Found(_describe(x), functools.partial(OpenCL, x)) for x in devices]
+
+
+def _compiler_fault(device: Any) -> str | None:
+    """Why a device cannot compile the simplest kernel, and what to do about it."""
+    try:
+        _build(cl.Program(cl.Context([device]), "kernel void probe(global int *x) { *x = 1; }"), [])
+    except cl.Error as error:
+        lines = str(error).splitlines()
+        reason = next((line for line in lines if "error" in line.lower()), lines[0])
+        remedy = "update its OpenCL driver"
+        if "PoCL" in device.platform.version:
+            remedy = (
+                "install a newer PoCL by `conda install -c conda-forge pocl-cpu`, "
+                "and set OCL_ICD_VENDORS to etc/OpenCL/vendors in that environment"
+            )
+        return f"the OpenCL device {_describe(device)} cannot compile ({reason}): {remedy}"
+    return None
+
+
+def _build(program: Any, options: list[str]) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return program.build(options, cache_dir=False)
 
 
 def _describe(device: Any) -> str:
@@ -149,9 +176,12 @@ class OpenCL(Gpu):
         self.queue.finish()
 
     def _program(self, *text: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl.Program(self.context, *text).build(self.options, cache_dir=False)
+        try:
+            return _build(cl.Program(self.context, *text), self.options)
+        except cl.Error:
+            if fault := _compiler_fault(self.device):
+                raise Unavailable(fault) from None
+            raise
 
     def build(self, source: str) -> bytes:
         """A driver with a cache of its own is given the source again: PoCL takes five times as long for a binary."""

@@ -238,6 +238,30 @@ def test_a_missing_package_says_what_to_install(kind, package):
     assert output.count(f'its extra "{kind}"') >= 2  # in the listing, and in the error
 
 
+@pytest.mark.on("opencl")
+def test_a_device_that_cannot_compile_says_what_to_install(gpu):
+    if not gpu.startswith("opencl"):
+        pytest.skip("this is about OpenCL")
+    program = "import lazyarr as la; la.ones(9, device='opencl').sum().get()"
+    last = python(program, PYOPENCL_BUILD_OPTIONS="-Dkernel=broken", LAZYARR_EAGER_SIZE="0").splitlines()[-1]
+    assert "Unavailable: the OpenCL device" in last and "cannot compile" in last
+    assert "conda-forge pocl-cpu" in last or "update its OpenCL driver" in last
+
+
+@pytest.mark.on("opencl")
+def test_a_compiler_that_fails_later_is_told_from_a_bad_kernel(gpu, monkeypatch):
+    if not gpu.startswith("opencl"):
+        pytest.skip("this is about OpenCL")
+    import pyopencl as cl
+
+    device = machines.registry.named(gpu)
+    with pytest.raises(cl.Error, match="BUILD_PROGRAM_FAILURE"):
+        device._program("no kernel")
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-Dkernel=broken")
+    with pytest.raises(RuntimeError, match="cannot compile"):
+        device._program("kernel void fine() {}")
+
+
 def test_a_missing_cuda_driver():
     output = emulated("import lazyarr; lazyarr.ones(3, device='cuda')", CUDA_VISIBLE_DEVICES="")
     assert "no CUDA device was found: it needs an NVIDIA GPU" in output

@@ -1,27 +1,22 @@
 """LLVM through llvmlite: text to machine code, and machine code into this process.
 
-Loading LLVM takes longer than importing the rest of lazyarr, so it waits for the first kernel.
+Loading LLVM takes longer than importing the rest of lazyarr, so it waits for the first kernel that is not in the cache.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
 from lazyarr.codegen.llvm import ENTRY
 from lazyarr.codegen.target import Target
+from lazyarr.runtime import disk, identity, loader
+from lazyarr.runtime.loader import Code as Code
 
 # A linker keeps 8 KB for each library that it has ever loaded, until it dies with the last of them.
 LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
-
-
-class Code(NamedTuple):
-    """A function in memory. It is unloaded when `owner` dies."""
-
-    address: int
-    owner: object
 
 
 @functools.cache
@@ -34,13 +29,26 @@ def _llvm() -> Any:
 
 
 @functools.cache
+def _description() -> list[str]:
+    """LLVM's version, and its words for this processor: the triple, the model and the features."""
+
+    def ask() -> bytes:
+        llvm = _llvm()
+        processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        return "\n".join([str(llvm.llvm_version_info), *processor]).encode()
+
+    machine = identity.machine()
+    return (disk.fetch(identity.compiler() + machine, ask)[0] if machine else ask()).decode().split("\n")
+
+
+@functools.cache
 def host() -> Target:
-    llvm = _llvm()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    _, triple, cpu, features = _description()
+    return Target(triple, cpu, features)
 
 
 def version() -> str:
-    return str(_llvm().llvm_version_info)
+    return _description()[0]
 
 
 @functools.cache
@@ -77,7 +85,19 @@ def assembly(source: str, target: Target) -> str:
     return str(_machine(target).emit_assembly(_parse(source, target)))
 
 
+def link(machine_code: bytes) -> bytes:
+    """An image that loads without LLVM, or else the object as it is, for LLVM to link in each process."""
+    from lazyarr.runtime import linker  # A process that compiles nothing is spared the import.
+
+    try:
+        return linker.link(machine_code)
+    except linker.Unsupported:
+        return machine_code
+
+
 def load(machine_code: bytes) -> Code:
+    if machine_code.startswith(loader.MAGIC):
+        return loader.load(machine_code)
     builder = _llvm().JITLibraryBuilder().add_object_img(machine_code).add_current_process().export_symbol(ENTRY)
     number = next(_library_numbers)
     linker = _linker(number // LIBRARIES_PER_LINKER)

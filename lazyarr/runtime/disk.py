@@ -1,0 +1,80 @@
+"""A folder of bytes by key, which several processes share. Whatever happens to it only makes an entry go missing."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+
+try:
+    from _blake2 import blake2b  # hashlib's own, without the 3 ms that it takes to load OpenSSL
+except ImportError:
+    from hashlib import blake2b
+
+MAX_BYTES = 1 << 26  # about ten thousand kernels
+SUFFIX = ".lazyarr-kernel"
+_DIGEST_BYTES = 32
+
+
+def directory() -> str:
+    if chosen := os.environ.get("LAZYARR_CACHE_DIR"):
+        return chosen
+    root = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return os.path.join(root or os.path.expanduser("~/.cache"), "lazyarr")
+
+
+def digest(content: bytes) -> bytes:
+    return blake2b(content, digest_size=_DIGEST_BYTES).digest()
+
+
+def fetch(key: bytes, build: Callable[[], bytes]) -> tuple[bytes, bool]:
+    """What is on disk for `key`, or else `build()`; and whether it was built."""
+    folder, name = directory(), digest(key).hex() + SUFFIX
+    if found := _read(folder, name):
+        return found, False
+    _write(folder, name, built := build())
+    return built, True
+
+
+def _read(folder: str, name: str) -> bytes | None:
+    """An entry is code that this process will run, so one that another user could have written is passed over."""
+    try:
+        with open(os.path.join(folder, name), "rb", buffering=0) as file:
+            status, entry = os.fstat(file.fileno()), file.readall()
+    except OSError:
+        return None
+    private = sys.platform == "win32" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+    checksum, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+    return content if private and checksum == digest(name.encode() + content) else None
+
+
+def _write(folder: str, name: str, content: bytes) -> None:
+    """The cache is disposable: a failed write costs a compile, and a torn one fails its checksum."""
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        if name.startswith("00"):  # one write in 256, however short-lived the processes are
+            _trim(folder)
+        _remove(path := os.path.join(folder, name))
+        with open(path, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+            file.write(digest(name.encode() + content) + content)
+
+
+def _trim(folder: str) -> None:
+    """Delete the oldest entries beyond the cap. The folder may hold other files, which are not ours to touch."""
+    with os.scandir(folder) as files:  # A list of them all takes a kilobyte for each, which Python then keeps.
+        if sum(file.stat().st_size for file in files if file.name.endswith(SUFFIX)) <= MAX_BYTES:
+            return
+    with os.scandir(folder) as files:
+        entries = [(x.stat().st_mtime, x.stat().st_size, x.path) for x in files if x.name.endswith(SUFFIX)]
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > MAX_BYTES:
+            _remove(path)
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)

@@ -1,4 +1,4 @@
-"""Bands of loops and the transformations on them: collapse, interchange, unroll and tile.
+"""Bands of loops and the transformations on them: collapse, interchange, unroll, tile and distribute.
 
 Each keeps the values as they are. Which to apply is for a schedule to say.
 """
@@ -6,10 +6,10 @@ Each keeps the values as they are. Which to apply is for a schedule to say.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.kernel import Access, Output, Phase, Term, shared_term
+from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Term, dense_strides, shared_term
 
 
 class Loop(NamedTuple):
@@ -60,14 +60,17 @@ def interchange(band: Band, order: Sequence[int]) -> Band:
     return _rebuild([band.loops[d] for d in order], band.phase, lambda strides: [strides[d] for d in order])
 
 
-def collapse(band: Band) -> Band:
-    """Drop loops of one iteration, and merge neighbours that every access walks as one."""
+def collapse(band: Band, *, apart: str = "", start: int = 0) -> Band:
+    """Drop loops of one iteration, and merge neighbours that every access walks as one.
+
+    Loops whose role is among `apart`, and those before `start`, are not merged.
+    """
     band = interchange(band, [d for d, loop in enumerate(band.loops) if loop.extent > 1])
     accesses = band.phase.accesses()
     loops: list[Loop] = []
     kept: list[int] = []
     for d, inner in enumerate(band.loops):
-        mergeable = d and loops[-1].role == inner.role and inner.tiles == 1
+        mergeable = d > start and loops[-1].role == inner.role and inner.role not in apart and inner.tiles == 1
         if mergeable and all(x.strides[d - 1] == x.strides[d] * inner.extent for x in accesses):
             outer = loops[-1]
             loops[-1] = outer._replace(extent=outer.extent * inner.extent, tile=outer.tile * inner.extent)
@@ -106,3 +109,20 @@ def tile(band: Band, sizes: dict[int, int]) -> Band:
         loops.append(Loop(loop.extent, loop.role, size if 2 * size <= loop.extent else loop.extent, period))
         period *= loops[-1].tiles
     return Band(tuple(loops[::-1]), band.phase)
+
+
+def distribute(band: Band, slots: Iterator[int]) -> tuple[Band, Band]:
+    """Split a reduction into a map that leaves a tile of each operand in one of `slots`, and the reduction of those."""
+    loops, phase = band
+    strides = dense_strides(tuple(x.largest_tile for x in loops))
+    stores = [x for x in phase.outputs if x.kind == "store"]
+    reductions = [x for x in phase.outputs if x.kind != "store"]
+    operands = list(dict.fromkeys(arg for x in reductions for arg in x.args))
+    places = [Access(next(slots), phase.terms[arg].dtype, 0, strides) for arg in operands]
+    stores += [Output("store", place, (arg,)) for place, arg in zip(places, operands)]
+    first = Phase(phase.extents, PARALLEL * len(loops), phase.terms, tuple(stores))
+    second = phase._replace(
+        terms=tuple(Term("load", x.dtype, access=x) for x in places),
+        outputs=tuple(x._replace(args=tuple(map(operands.index, x.args))) for x in reductions),
+    )
+    return Band(tuple(x._replace(role=PARALLEL) for x in loops), first), Band(loops, second)

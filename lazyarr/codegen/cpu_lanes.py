@@ -11,6 +11,7 @@ from lazyarr.codegen.bands import Band
 from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.builder import Builder
 from lazyarr.ir.kernel import REDUCED, TILE, Phase
+from lazyarr.ir.tiles import REDUCTION_LANES
 from lazyarr.ir.types import BOOL
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType
@@ -20,8 +21,6 @@ from lazyarr.ops.reducers import reducer
 INTERLEAVE = 4
 # A chain this long gets twice as many, since it needs few registers. Fifty logistic steps then take 5.5 ms, not 7.
 LONG_CHAIN = 32
-# Reductions along the vector have this many lanes on every machine, which fixes the order of their sums.
-REDUCTION_LANES = 16
 # Reducers with more states than this keep a processor busy with one vector of each, and more would only be spilled.
 MANY_STATES = 12
 # A body of so few vector additions waits for memory and not for its own results, once the nest has outgrown the cache.
@@ -43,6 +42,8 @@ def choose_lanes(band: Band, vector: int, target: Target) -> tuple[int, int]:
     lanes = width if crowded or idle else width * INTERLEAVE * (1 + _is_chain(phase, sum(work.values())))
     if phase.hints and phase.hints.unroll:
         lanes = min(width * phase.hints.unroll, most)
+    elif band.loops[vector].role == REDUCED and phase.grouping:
+        lanes = phase.grouping.lanes
     elif band.loops[vector].role == REDUCED:
         lanes = REDUCTION_LANES // (2 if itemsize < 8 else 4) if crowded else REDUCTION_LANES
         lanes = lanes if row >= REDUCTION_LANES else 1
@@ -53,6 +54,10 @@ def choose_lanes(band: Band, vector: int, target: Target) -> tuple[int, int]:
     elif cheap and row % width == 0 and row < TILE and phase.volume() * itemsize >= STREAMING_BYTES:
         lanes = math.gcd(lanes, row)  # Without an overlap, rows can be written past the cache.
     return lanes, min(width, lanes)
+
+
+def is_cheap(phase: Phase) -> bool:
+    return sum(_work_by_itemsize(phase).values()) <= CHEAP_BODY
 
 
 def _loads_singly(phase: Phase, vector: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from lazyarr.codegen.frame import Frame, Point
@@ -9,9 +10,12 @@ from lazyarr.codegen.signature import OutputCode
 from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import PARALLEL, REDUCED
 from lazyarr.ir.ssa import Value
-from lazyarr.ir.types import BOOL, U8
+from lazyarr.ir.types import BOOL, I64, U8, U64
 from lazyarr.ops.elements import parts
 from lazyarr.ops.reducers import RUN, reducer
+
+# Brings a range of the last reduced loop, in the row at a point, into a state.
+Stretch = Callable[[Point, Value, Value, Values], Values]
 
 
 def lower_reduction(frame: Frame) -> None:
@@ -46,14 +50,52 @@ class _Reduction:
             [self.builder.splat(x) for x in each.open(self.builder)] if runs else identity
             for each, runs, identity in zip(self.reducers, self.runs, self.identities)
         ]
+        self.strands = signature.lanes if self.along else signature.strands
+        self.rows = self.rows_in_a_run()
+
+    def rows_in_a_run(self) -> Value | None:
+        """A row that is dealt out to lanes may give each only a few elements, and a run then takes several rows."""
+        if len(self.reduced) < 2 or self.strands == 1 or not any(self.runs):
+            return None
+        length = self.frame.stops[-1] - self.frame.starts[-1]
+        vectors = (length + (self.strands - 1)).to(U64) / self.strands
+        return self.builder.apply("max", (self.builder.const(RUN, U64) / vectors).to(I64), 1)
 
     def in_registers(self, point: Point, _: Values) -> Values:
         if not self.reduced:  # Loops of one iteration have been dropped.
             state = self.one_run(self.identity, lambda run: self.step(point, run))
+        elif self.along:
+            state = self.each_run(point, self.identity, functools.partial(self.take_run, self.by_vectors))
+        elif self.strands > 1:
+            state = self.in_strands(point, self.builder.const(0, I64), 1)
         else:
-            state = self.each_run(point, self.identity, self.take_run)
+            state = self.each_run(point, self.identity, functools.partial(self.take_run, self.one_by_one))
         self.deliver(point, state)
         return []
+
+    def in_strands(self, point: Point, lane: Value, distance: int) -> Values:
+        """Do in turn what the lanes of a reduction along the vector do at once, and get the same bits.
+
+        This is the state of every `distance`th of those lanes from `lane` on, combined in the tree of `reduce_lanes`.
+        """
+        builder, last, strands = self.builder, self.reduced[-1], self.strands
+
+        def step(at: Point, index: Value, run: Values) -> Values:
+            return self.step(at.at(last, builder.apply("min", index, self.frame.stops[last] - strands) + lane), run)
+
+        def walk(at: Point, start: Value, stop: Value, run: Values) -> Values:
+            return builder.loop(start, stop, strands, run, functools.partial(step, at))
+
+        def half(number: Value, earlier: Values) -> Values:
+            later = self.in_strands(point, lane + number * distance, 2 * distance)
+            pairs = zip(self.reducers, _regroup(earlier, self.identities), _regroup(later, self.identities))
+            return builder.branch(number > 0, lambda: _flat([x.combine(a, b) for x, a, b in pairs]), lambda: later)
+
+        if distance < strands:
+            return builder.loop(0, 2, 1, self.identity, half)
+        # The vector that steps back at the end of a row has new elements only for its highest lanes.
+        end = self.frame.stops[last] - (strands - 1) + lane
+        return self.each_run(point, self.identity, functools.partial(self.take_run, walk), end)
 
     def in_sweeps(self, row: Point, _: Values) -> Values:
         """Take one run of every column before the next run of any, so that memory is read in a few long streams."""
@@ -79,16 +121,19 @@ class _Reduction:
             ]
 
         def sweep(point: Point, start: Value, stop: Value, _: Values) -> Values:
-            return frame.loops([column], point, [], lambda at, _: save(at, self.take_run(at, start, stop, restore(at))))
+            def take(at: Point, _: Values) -> Values:
+                return save(at, self.take_run(self.one_by_one, at, start, stop, restore(at)))
+
+            return frame.loops([column], point, [], take)
 
         frame.loops([column], row, [], lambda at, _: save(at, self.identity))
         self.each_run(row, [], sweep)
         return frame.loops([column], row, [], lambda at, _: self.deliver(at, restore(at)))
 
-    def each_run(self, point: Point, state: Values, take: Callable[[Point, Value, Value, Values], Values]) -> Values:
-        """`take` each range of the last reduced loop. That is all of it, unless a reducer needs runs."""
-        frame, builder, last = self.frame, self.builder, self.reduced[-1]
-        start, stop, length = frame.starts[last], frame.stops[last], RUN * frame.step(last)
+    def each_run(self, point: Point, state: Values, take: Stretch, end: Value | None = None) -> Values:
+        """`take` each range of the last reduced loop, up to `end`. That is all of it, unless a reducer needs runs."""
+        frame, builder, (*outer, last) = self.frame, self.builder, self.reduced
+        start, stop, length = frame.starts[last], frame.stops[last] if end is None else end, RUN * self.strands
 
         def runs(point: Point, state: Values) -> Values:
             if not (any(self.runs) or self.sweeps):
@@ -97,14 +142,33 @@ class _Reduction:
                 start, stop, length, state, lambda i, s: take(point, i, builder.apply("min", i + length, stop), s)
             )
 
-        return frame.loops(self.reduced[:-1], point, state, runs)
+        if (rows := self.rows) is None:
+            return frame.loops(outer, point, state, runs)
+        loop = outer.pop()
 
-    def take_run(self, point: Point, start: Value, stop: Value, state: Values) -> Values:
-        builder, last, lanes = self.builder, self.reduced[-1], self.builder.lanes
-        if not self.along:
-            return self.one_run(
-                state, lambda run: builder.loop(start, stop, 1, run, lambda i, s: self.step(point.at(last, i), s))
+        def first_rows(at: Point, state: Values) -> Values:
+            return builder.loop(
+                frame.starts[loop], frame.stops[loop], rows, state, lambda i, s: runs(at.at(loop, i), s)
             )
+
+        return frame.loops(outer, point, state, first_rows)
+
+    def take_run(self, walk: Stretch, point: Point, start: Value, stop: Value, state: Values) -> Values:
+        """`walk` a range in each row of the run that starts at `point`."""
+        if self.rows is None:
+            return self.one_run(state, functools.partial(walk, point, start, stop))
+        builder, loop = self.builder, self.reduced[-2]
+        first = point.indices[loop]
+        end = builder.apply("min", first + self.rows, self.frame.stops[loop])
+        return self.one_run(
+            state, lambda run: builder.loop(first, end, 1, run, lambda i, s: walk(point.at(loop, i), start, stop, s))
+        )
+
+    def one_by_one(self, point: Point, start: Value, stop: Value, run: Values) -> Values:
+        return self.builder.loop(start, stop, 1, run, lambda i, s: self.step(point.at(self.reduced[-1], i), s))
+
+    def by_vectors(self, point: Point, start: Value, stop: Value, run: Values) -> Values:
+        builder, last, lanes = self.builder, self.reduced[-1], self.builder.lanes
         whole = builder.apply("max", (stop - start) & -lanes, lanes)
 
         def stretch(index: Value, before: Values) -> Values:
@@ -115,7 +179,7 @@ class _Reduction:
             after = builder.loop(first, end, lanes, before, lambda i, s: self.step(at.at(last, i), s))
             return self.frame.unless_done(at, after, lambda: before)
 
-        return self.one_run(state, lambda run: builder.loop(start, stop, whole, run, stretch))
+        return builder.loop(start, stop, whole, run, stretch)
 
     def one_run(self, state: Values, iterate: Callable[[Values], Values]) -> Values:
         """Reducers with runs start afresh and are combined at the end. The others step their state itself."""

@@ -1,16 +1,18 @@
 """The CPU's schedule: which loop runs on vectors, and how loops are cut into tasks for the threads.
 
-Tiles follow from the shapes alone, never from the number of threads, so results do not depend on it.
+Tiles follow from the shapes alone, never from the number of threads, so results do not depend on it. A reduction
+with a `Grouping` keeps that too, so its results do not depend on what it was fused with.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.codegen.bands import Band, band_of, collapse, interchange, tile, unroll
-from lazyarr.codegen.cpu_lanes import REDUCTION_LANES, choose_lanes
+from lazyarr.codegen.bands import Band, band_of, collapse, distribute, interchange, tile, unroll
+from lazyarr.codegen.cpu_lanes import choose_lanes, is_cheap
 from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.kernel import (
     MANY_ROWS,
@@ -21,26 +23,26 @@ from lazyarr.ir.kernel import (
     SHORT_REDUCTION,
     TILE,
     TINY_AXIS,
+    Grouping,
     Hints,
     Phase,
     Stage,
 )
+from lazyarr.ir.tiles import MAX_STAGED, MIN_BLOCK, REDUCTION_LANES, ROWS_ABREAST, SWEEP_WIDTH, fill, task_points
 from lazyarr.ops.reducers import RUN, Reducer, reducer
 
-# Large nests get about this many tasks: enough to balance the threads, few enough for long runs through memory.
-TASKS = 256
-# Ctrl-C is seen between tasks.
-MAX_TASK_POINTS = 1 << 23
 # Small maps get smaller tiles, down to this, so that the shares of the threads come out even.
 MIN_MAP_POINTS = 1024
 MAX_COPIES = 16
 MIN_UNROLLED_POINTS = 1024
 MAX_UNROLLED_TERMS = 1000
-# The accumulators of this many columns stay in the inner cache.
-SWEEP_WIDTH = 1024
 # The tile of a transposing nest: along the vector, and along the loop on which the other operand is contiguous.
 TRANSPOSE_TILE = (128, 128)
 MAX_PRIVATE_COPIES = 32
+# To give the threads more tasks, a reduction goes down to this many results in each.
+FEW_LANES = 8
+# Slots from this one down are scratch space that the schedule has asked for.
+STAGED = -4
 
 
 class Schedule(NamedTuple):
@@ -65,12 +67,22 @@ def schedule_stage(stage: Stage, target: Target) -> list[Schedule]:
         scans = any(phase.roles == SCANNED for phase in stage.phases)
         # Short inner loops are worked on across rows, so a tile needs a vector's worth of those.
         rows = TILE if scans else max(TILE // row, 16 if row <= TILE // 2 else 1)
-        sizes = _fill(bands[0], range(stage.shared), rows)
+        fixed = [tiles for phase in stage.phases if (tiles := phase.fixed_tiles(stage.shared))]
+        sizes = dict(enumerate(fixed[0])) if fixed else _fill(bands[0], range(stage.shared), rows)
         bands = [tile(band, sizes) for band in bands]
-    return [_schedule(_unroll_tiny(collapse(band)), target, tiled=bool(stage.shared)) for band in bands]
+    schedules, slots = list[Schedule](), itertools.count(STAGED, -1)
+    for band in bands:
+        if grouping := band.phase.grouping:
+            schedules += _as_grouped(band, grouping, target, bool(stage.shared), slots)
+        else:
+            schedules.append(_schedule(band, target, bool(stage.shared)))
+    return schedules
 
 
 def _schedule(band: Band, target: Target, tiled: bool) -> Schedule:
+    if band.phase.outputs[0].kind == "scatter":  # Its tiles group its sums, so they cannot wait for what collapses.
+        band, tiled = _tile_scatter(band), True
+    band = _unroll_tiny(collapse(band))
     roles, sweep = band.phase.roles, False
     if REDUCED in roles:
         band, vector, sweep = _arrange_reduction(band)
@@ -81,10 +93,42 @@ def _schedule(band: Band, target: Target, tiled: bool) -> Schedule:
     return _vectorised(band, vector, sweep, target)
 
 
+def _as_grouped(band: Band, grouping: Grouping, target: Target, tiled: bool, slots: Iterator[int]) -> list[Schedule]:
+    """Schedule a reduction whose order is prescribed. The loops over its results, and the vector loop, are still free.
+
+    Where its operands cannot be computed well in that order, a map ahead of it leaves each tile of them in `slots`.
+    """
+    band = _unroll_tiny(collapse(band, apart=REDUCED))
+    band = interchange(band, band.with_role(PARALLEL) + band.with_role(REDUCED))
+    parallel, reduced = band.with_role(PARALLEL), band.with_role(REDUCED)
+    row = reduced[-grouping.joined]
+    joins = len(collapse(band, start=row).loops) == row + 1
+    vector = _across(band)
+    if grouping.lanes > 1 and not (joins and vector is not None and _scattered(band, vector) < _scattered(band, -1)):
+        vector = row
+    sweep = grouping.lanes == 1 and _sweeps(band, vector)
+    if not tiled:
+        band = _tile_results(tile(band, dict(zip(reduced, grouping.blocks))), vector, sweep)
+        whole = math.prod(grouping.blocks) == band.phase.volume(REDUCED)
+        if whole and band.tasks < MANY_ROWS <= band.phase.volume() // TILE:  # Only the results can be shared out.
+            band = tile(band, _fill(band, parallel, max(band.phase.volume(PARALLEL) // MANY_ROWS, FEW_LANES)))
+    ahead = []
+    if not joins or (vector is None and _repays_staging(band)):
+        operands, band = distribute(band, slots)
+        ahead.append(_schedule(operands, target, tiled=True))
+    return [*ahead, _vectorised(collapse(band, start=row), vector, sweep, target)]
+
+
+def _repays_staging(band: Band) -> bool:
+    """Whether to compute the operands on vectors, ahead of a reduction that takes them one by one."""
+    points = math.prod(loop.largest_tile for loop in band.loops)
+    return band.phase.volume() > TILE and SHORT_REDUCTION <= points <= MAX_STAGED and not is_cheap(band.phase)
+
+
 def _as_asked(band: Band, hints: Hints, target: Target) -> Schedule:
     """The front end has checked that the hints are legal."""
     if not (hints.tile or hints.order or hints.parallel) or not band.loops:
-        automatic = _schedule(_unroll_tiny(collapse(band)), target, tiled=False)
+        automatic = _schedule(band, target, tiled=False)
         return _vectorised(automatic.band, automatic.vector, automatic.sweep, target)
     order = list(hints.order or range(len(band.loops)))
     innermost = order[-1]
@@ -141,51 +185,45 @@ def _arrange_reduction(band: Band) -> tuple[Band, int | None, bool]:
     along = count >= SHORT_REDUCTION and band.loops[reduced[-1]].tile >= REDUCTION_LANES
     if along and regroups and not merges:
         candidates.append(reduced[-1])
-    if parallel and band.loops[parallel[-1]].tile >= 4:
-        candidates.append(parallel[-1])
-    inner = [x.strides for x in band.phase.accesses() if x.strides[reduced[-1]] and x.slot >= 0]
-
-    def scattered(loop: int) -> tuple[int, int]:
-        steps = [abs(strides[loop]) for strides in inner]
-        return sum((step > 1) + 2 * (step > MAX_SHUFFLED_STEP) for step in steps), -loop
-
+    if (across := _across(band)) is not None:
+        candidates.append(across)
     order = parallel + reduced
+    band = interchange(band, order)
     if not candidates:
-        return interchange(band, order), None, False
-    vector = min(candidates, key=scattered)
-    streams = vector in parallel and any(abs(strides[vector]) == 1 for strides in inner)
-    sweep = streams and count > 2 * RUN and band.loops[vector].tile > RUN and not merges
-    return interchange(band, order), order.index(vector), sweep
+        return band, None, False
+    vector = order.index(min(candidates, key=lambda d: (_scattered(band, order.index(d)), -d)))
+    return band, vector, not merges and _sweeps(band, vector)
 
 
-def _fill(band: Band, loops: Iterable[int], points: int) -> dict[int, int]:
-    """Tile sizes for `loops` that make about `points` points, the innermost loops first."""
-    sizes = {}
-    for d in reversed(list(loops)):
-        extent = band.loops[d].extent
-        multiple = next(m for m in (256, 16, 1) if m <= max(points, 1))
-        sizes[d] = extent if extent < 2 * points else max(points // multiple * multiple, 1)
-        points //= sizes[d]
-    return sizes
+def _scattered(band: Band, vector: int) -> int:
+    """A price for the shuffles and the loads of single elements in the innermost loop, with lanes along `vector`."""
+    steps = [abs(x.strides[vector]) for x in band.phase.accesses() if x.strides[-1] and x.slot >= 0]
+    return sum((step > 1) + 2 * (step > MAX_SHUFFLED_STEP) for step in steps)
+
+
+def _across(band: Band) -> int | None:
+    """The loop that could put a result of a reduction in each lane."""
+    return next((d for d in band.with_role(PARALLEL)[-1:] if band.loops[d].tile >= 4), None)
+
+
+def _sweeps(band: Band, vector: int | None) -> bool:
+    """Whether a reduction, whose reduced loops come last, goes down long columns that lie side by side in memory."""
+    if vector is None or band.loops[vector].role == REDUCED:
+        return False
+    streams = any(abs(x.strides[vector]) == 1 and x.strides[-1] and x.slot >= 0 for x in band.phase.accesses())
+    return streams and band.phase.volume(REDUCED) > 2 * RUN and band.loops[vector].tile > RUN
+
+
+def _fill(band: Band, loops: Sequence[int], points: int) -> dict[int, int]:
+    return dict(zip(loops, fill([band.loops[d].extent for d in loops], points)))
 
 
 def _tile(band: Band, vector: int | None, sweep: bool) -> Band:
     phase, parallel = band.phase, band.with_role(PARALLEL)
-    points = min(max(TILE, phase.volume() // TASKS), MAX_TASK_POINTS)
-    output = phase.outputs[0]
-    if output.kind == "scatter":
-        # Repeated indices are written in order by one task, or accumulate in a private copy for each.
-        copies = min(MAX_PRIVATE_COPIES, phase.volume() // max(TILE, 4 * output.size))
-        private = copies > 1 and output.reducer and not reducers_of(phase)[0].sequential
-        private = private and (output.access.dtype.kind in "biu" or phase.volume() >= ORDERED_SCATTER)
-        return tile(band, _fill(band, parallel, phase.volume() // copies)) if private else band
+    points = task_points(phase.volume())
     if len(parallel) == len(band.loops):
         return _tile_map(band, min(points, max(phase.volume() // MANY_ROWS, MIN_MAP_POINTS)))
-    inner = phase.volume() // phase.volume(PARALLEL)
-    across = vector in parallel
-    least = (SWEEP_WIDTH if sweep or SCANNED in phase.roles else 32) if across else 1
-    rows = SWEEP_WIDTH if sweep else max(points // inner, least)
-    band = tile(band, _fill(band, parallel, rows))
+    band = _tile_results(band, vector, sweep)
     if SCANNED in phase.roles:
         chained = vector is None and phase.roles.endswith(SCANNED) and phase.volume(PARALLEL) < MANY_ROWS
         return tile(band, {len(band.loops) - 1: TILE} | dict.fromkeys(parallel, 1)) if chained else band
@@ -193,7 +231,25 @@ def _tile(band: Band, vector: int | None, sweep: bool) -> Band:
     if band.tasks >= MANY_ROWS or merges or any(x.sequential for x in reducers_of(phase)):
         return band
     rows = math.prod(band.loops[d].tile for d in parallel)
-    return tile(band, _fill(band, band.with_role(REDUCED), max(points // rows, 256)))
+    return tile(band, _fill(band, band.with_role(REDUCED), max(points // rows, MIN_BLOCK)))
+
+
+def _tile_results(band: Band, vector: int | None, sweep: bool) -> Band:
+    """Tile the parallel loops of a reduction or a scan."""
+    phase, parallel = band.phase, band.with_role(PARALLEL)
+    inner = phase.volume() // phase.volume(PARALLEL)
+    least = (SWEEP_WIDTH if SCANNED in phase.roles else ROWS_ABREAST) if vector in parallel else 1
+    rows = SWEEP_WIDTH if sweep else max(task_points(phase.volume()) // inner, least)
+    return tile(band, _fill(band, parallel, rows))
+
+
+def _tile_scatter(band: Band) -> Band:
+    """Repeated indices are written in order by one task, or accumulate in a private copy for each."""
+    phase, (output,) = band.phase, band.phase.outputs
+    copies = min(MAX_PRIVATE_COPIES, phase.volume() // max(TILE, 4 * output.size))
+    private = copies > 1 and output.reducer and not reducers_of(phase)[0].sequential
+    private = private and (output.access.dtype.kind in "biu" or phase.volume() >= ORDERED_SCATTER)
+    return tile(band, _fill(band, range(len(band.loops)), phase.volume() // copies)) if private else band
 
 
 def _tile_map(band: Band, points: int) -> Band:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lazyarr.codegen.cpu_lanes import STREAMING_BYTES
-from lazyarr.codegen.cpu_schedule import Schedule, schedule_stage
+from lazyarr.codegen.cpu_schedule import STAGED, Schedule, schedule_stage
 from lazyarr.codegen.launch_memory import CACHE_LINE, LaunchMemory
 from lazyarr.codegen.signature import Placement, Signature, split
 from lazyarr.codegen.target import Target
@@ -94,12 +94,13 @@ class Program:
         """The pass of a stage, and those that merge what its tasks leave."""
         schedules, memory = schedule_stage(stage, self.target), self.memory
         self.serial |= any(phase.hints and phase.hints.serial for phase in stage.phases)
-        local, sweeps = memory.scratch(stage.local, schedules)
+        staged = [x.access.slot for each in schedules for x in each.band.phase.outputs if x.access.slot <= STAGED]
+        local, sweeps = memory.scratch(stage.local.union(staged), schedules)
         calls, merges = [], list[Stage]()
         for schedule, sweep in zip(schedules, sweeps):
             if self.checked:
                 verify_phase(schedule.band.phase)
-            streams = functools.partial(_streams, schedule, in_place, stage.local)
+            streams = functools.partial(_streams, schedule, in_place, local)
             states = memory.states(schedule, merges)
             signature, table = split(schedule, Placement(memory.word, local, memory.fault, streams, states, sweep))
             calls.append(Call(signature._replace(checked=True) if self.checked else signature, table))
@@ -108,7 +109,7 @@ class Program:
             yield from self._passes(merge, in_place)
 
 
-def _streams(schedule: Schedule, in_place: frozenset[int], local: frozenset[int], output: Output) -> bool:
+def _streams(schedule: Schedule, in_place: frozenset[int], local: Container[int], output: Output) -> bool:
     """Whether to write an output past the cache."""
     slot, band, vector = output.access.slot, schedule.band, schedule.vector
     if vector is None or slot in in_place or slot in local:

@@ -59,6 +59,7 @@ class Signature(NamedTuple):
     sweep: int | None  # where the table has the offset of the accumulators in scratch space
     terms: tuple[TermCode, ...]
     outputs: tuple[OutputCode, ...]
+    strands: int = 1  # the lanes of a reduction's `Grouping`, where they are not those of the vector
     checked: bool = False
 
     @property
@@ -122,7 +123,8 @@ def split(schedule: Schedule, placement: Placement) -> tuple[Signature, list[int
         outputs.append(OutputCode(output.kind, pattern(output.access), args, output.reducer, output.dtype, at, states))
     sweep = None if placement.sweep is None else enter(placement.sweep)
     vector, lanes, width = schedule[1:4]
-    return Signature(phase.roles, vector, lanes, width, sweep, tuple(terms), tuple(outputs)), numbers
+    strands = phase.grouping.lanes if phase.grouping and vector != len(loops) - 1 else 1
+    return Signature(phase.roles, vector, lanes, width, sweep, tuple(terms), tuple(outputs), strands), numbers
 
 
 # Plans keep their signatures, so equal parts are one object.

@@ -5,16 +5,18 @@ Costs count vector additions for each element.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Sequence
 
 from lazyarr.fusion.groups import Cuts, Group
 from lazyarr.fusion.vertices import Vertex
-from lazyarr.fusion.walks import Walk
+from lazyarr.fusion.walks import Walk, reads
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
 from lazyarr.ir.kernel import MANY_ROWS, REDUCED, SCANNED, SHORT_REDUCTION, TILE, TINY_AXIS, Phase
+from lazyarr.ir.tiles import MAX_TASK_POINTS
 from lazyarr.ops import table
-from lazyarr.ops.reducers import RUN, Monoid, Sum, reducer
+from lazyarr.ops.reducers import RUN, Monoid, reducer
 
 Uses = Collection[tuple[Group, Walk]]
 
@@ -37,6 +39,8 @@ HUGE_BYTES = 1 << 25
 MIN_UNROLLED_POINTS = 256
 # An array assembled from at most this many pieces, as by `concatenate` or `pad`, is fused into its readers.
 MAX_PIECES = 16
+# The search for such arrays under a reduction visits this many vertices. It keeps planning linear.
+LOOKAHEAD = 32
 # A stencil of radius 2 cuts a loop into this many cells.
 FEW_CELLS = 5
 # A cell's kernel takes as long to compile as a hundred copies of this many elements.
@@ -91,10 +95,9 @@ def estimate(vertices: Sequence[Vertex]) -> None:
 
 
 def _is_divisible(vertex: Vertex) -> bool:
-    """A small nest is not worth a kernel for each part, and a sum that may be recomputed must keep its order."""
+    """A small nest is not worth a kernel for each part, and a float sum must keep its order."""
     combine = reducer(vertex.attr.reducer, vertex.args[0].dtype)
-    in_parts = isinstance(combine, Monoid | Sum) and not combine.sequential
-    return in_parts and vertex.size * vertex.reduced > TILE and (combine.exact or not can_be_recomputed(vertex))
+    return isinstance(combine, Monoid) and combine.any_order and vertex.size * vertex.reduced > TILE
 
 
 def _is_constant(vertex: Vertex) -> bool:
@@ -141,7 +144,7 @@ def has_own_nest(vertex: Vertex) -> bool:
 
 
 def can_be_recomputed(vertex: Vertex) -> bool:
-    """Whether every schedule gives `vertex` the same bits. This one is a rule: an array has one value."""
+    """Whether every schedule, a GPU's too, gives `vertex` the same bits. This one is a rule: an array has one value."""
     if vertex.kind != REDUCE or reducer(vertex.attr.reducer, vertex.args[0].dtype).exact:
         return True
     axes = sum(n > 1 and role == REDUCED for n, role in zip(vertex.attr.shape, vertex.attr.roles))
@@ -208,6 +211,20 @@ def is_shredded(group: Group, cuts: Cuts) -> bool:
     return wide and math.prod(group.extents) < POINTS_PER_CELL * math.prod(cells)
 
 
+def is_smaller_than_its_pieces(vertex: Vertex, group: Group, walk: Walk) -> bool:
+    """Whether to store the operand of a reduction that cannot be cut, rather than each piecewise array under it."""
+    if vertex.kind != MAP:
+        return False
+    misfits, queue = set(), [(vertex, walk)]
+    for current, at in itertools.islice(queue, LOOKAHEAD):
+        needed = [] if has_own_nest(current) else reads(current, at) or []
+        if current.pieces and needed and group.cuts_with(x for _, x in needed) is None:
+            misfits.add(current)
+        elif current.kind in (MAP, VIEW):
+            queue += [x for x in needed if not x[0].is_leaf]
+    return sum(x.nbytes for x in misfits) > vertex.nbytes
+
+
 def should_join(group: Group, vertex: Vertex) -> bool:
     """Sharing a nest pays when it shares loads."""
     related = group.sources & vertex.sources or not vertex.sources
@@ -224,8 +241,20 @@ def should_share_rows(phases: Sequence[Phase], shared: int, eagerly: bool) -> bo
     rows = math.prod(phases[0].extents[:shared])
     if rows < MANY_ROWS:
         return all(phase.volume() <= TILE for phase in phases)
+    if not all(_can_set_tiles(x, phases, shared, eagerly) for x in phases):
+        return False
     row_bytes = sum(x.access.strides[shared - 1] * x.access.dtype.itemsize for p in phases for x in p.outputs)
     return len(phases) <= MAX_PHASES and (eagerly or row_bytes <= MAX_ROW_BYTES)
+
+
+def _can_set_tiles(phase: Phase, phases: Sequence[Phase], shared: int, eagerly: bool) -> bool:
+    """The blocks of a reduction are the tiles of all `phases`, and too coarse for one that has much more work."""
+    tiles = phase.fixed_tiles(shared)
+    if not tiles:
+        return True
+    most = max(x.volume() for x in phases)
+    points = most * math.prod(tiles) // math.prod(phase.extents[:shared])
+    return points <= MAX_TASK_POINTS if eagerly else most <= max(MINOR * phase.volume(), 2 * TILE)
 
 
 def rides_along(points: int, other_points: int) -> bool:

@@ -11,7 +11,8 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.layout import Layout, Shape, dense
 from lazyarr.graph.node import REDUCE, SCAN, SCATTER
-from lazyarr.ir.kernel import PARALLEL, REDUCED
+from lazyarr.ir.kernel import PARALLEL, REDUCED, Grouping
+from lazyarr.ir.tiles import grouping_of
 from lazyarr.ops.reducers import reducer
 
 # A piecewise vertex cuts a nest into a grid of cells. A periodic stencil in three dimensions needs 27.
@@ -36,8 +37,14 @@ class Group:
         self.extents = tuple(n for n in shape if n != 1)
         self.roles = "".join(role for n, role in zip(shape, roles) if n != 1)
         self.reduces = vertex.loops and vertex.kind == REDUCE
-        sequential = self.reduces and reducer(vertex.attr.reducer, vertex.args[0].dtype).sequential
         self.hints = vertex.hints
+        self.grouping: Grouping | None = None
+        sequential = False
+        if self.reduces:
+            combine = reducer(vertex.attr.reducer, vertex.args[0].dtype)
+            sequential = combine.sequential
+            if REDUCED in self.roles and not (combine.any_order or self.hints):
+                self.grouping = grouping_of(self.extents, self.roles, combine.commutative, sequential)
         self.open = not (patch or self.hints or sequential or vertex.kind == SCAN)
         self.divisible = vertex.divisible or not vertex.loops  # Its reduced loops, if it has any, may be cut.
         self.walk = Walk((0,) * len(self.extents), dense(self.extents))
@@ -80,7 +87,8 @@ class Group:
             return False
         if other.reduces:
             cut = _divides(self.cuts, other.roles) and not other.divisible
-            if cut or (self.reduces and self.roles != other.roles):
+            regroups = self.grouping and other.grouping and self.grouping != other.grouping
+            if cut or regroups or (self.reduces and self.roles != other.roles):
                 return False
         for user, walk in uses:
             # A user in this nest can have the value at its own point, and only once that value is final.

@@ -87,8 +87,9 @@ class _Cell:
         return Walk(self.corner, Layout(self.extents, strides, offset))
 
     def phase(self) -> Phase:
-        outputs = tuple(self.output(vertex) for vertex in reversed(self.group.stored))
-        return Phase(self.extents, self.group.roles, tuple(self.terms), outputs, self.group.hints)
+        group = self.group
+        outputs = tuple(self.output(vertex) for vertex in reversed(group.stored))
+        return Phase(self.extents, group.roles, tuple(self.terms), outputs, group.hints, group.grouping)
 
     def output(self, vertex: Vertex) -> Output:
         group, walk = self.group, self.walk

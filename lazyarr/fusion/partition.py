@@ -25,6 +25,7 @@ _OWN_NEST = {
     UPDATE: "it is written in place",
     SCATTER: "a scatter must end before its result is read",
 }
+_MISFIT = "its pieces do not fit the loops that read it"
 
 
 def partition(vertices: Sequence[Vertex], fusion: bool) -> list[Group]:
@@ -94,7 +95,7 @@ class _Partition:
             pieces = {group: [walk for _, walk in needed] for group, needed in found.items()}
             for group, walks in pieces.items():
                 if (cuts := group.cuts_with(walks)) is None:
-                    return "its pieces do not fit the loops that read it"
+                    return _MISFIT
                 if len(uses) > 1 and choices.is_shredded(group, cuts):
                     return "each shift of it would need an edge of its own"
             for group, walks in pieces.items():
@@ -118,6 +119,9 @@ class _Partition:
         needed = own_reads(group, vertex, group.walk)
         if vertex.kind == UPDATE and not group.patch:
             group.cut([walk for _, walk in needed])
+        if vertex.loops and group.grouping:
+            operands = [arg for arg, walk in needed if choices.is_smaller_than_its_pieces(arg, group, walk)]
+            self.in_memory |= dict.fromkeys(operands, _MISFIT)
         self.note_reads(vertex, group, needed)
 
     def find_group(self, vertex: Vertex, uses: choices.Uses) -> Group:
@@ -125,7 +129,7 @@ class _Partition:
         pieces = [walk for _, walk in own_reads(own, vertex, own.walk)] if vertex.kind == UPDATE else []
         if own.open and own.cuts_with(pieces) is None:
             own = Group(len(self.groups), vertex, patch=True)
-        # A gather's source is not read point by point, so it cannot share its reader's nest.
+        # What its readers need in memory, as a gather does its source, cannot share their nests.
         readers = {user for user, _ in uses} if vertex in self.in_memory else ()
         alone = not self.fusion or vertex in self.rescued
         for group in [] if alone else reversed(self.by_extents[own.extents][-CANDIDATES:]):
@@ -135,6 +139,7 @@ class _Partition:
                 if own.reduces:
                     group.roles, group.reduces = own.roles, True
                     group.divisible &= own.divisible
+                    group.grouping = group.grouping or own.grouping
                 return group
         self.groups.append(own)
         self.by_extents[own.extents].append(own)

@@ -9,7 +9,8 @@ from lazyarr.fusion import choices
 from lazyarr.fusion.groups import Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, dense
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TINY_AXIS, Access, Phase, span
+from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TILE, TINY_AXIS, Access, Phase, span
+from lazyarr.ir.tiles import fill
 from lazyarr.ops.reducers import reducer
 
 
@@ -131,6 +132,8 @@ def _is_compaction(first: Step, second: Step) -> bool:
 
 
 def _can_share(phases: Sequence[Phase], shared: int) -> bool:
+    if len({tiles for phase in phases if (tiles := _needed_tiles(phase, shared))}) > 1:
+        return False
     written: dict[int, Access] = {}
     for phase in phases:
         if phase.extents[:shared] != phases[0].extents[:shared] or not _can_tile(phase, shared):
@@ -142,10 +145,21 @@ def _can_share(phases: Sequence[Phase], shared: int) -> bool:
     return True
 
 
+def _needed_tiles(phase: Phase, shared: int) -> tuple[int, ...] | None:
+    """The tiles of the shared loops, if the bits of the results depend on them."""
+    if phase.roles == SCANNED and not all(reducer(x.reducer, x.dtype).exact for x in phase.outputs):
+        return fill(phase.extents, TILE)
+    return phase.fixed_tiles(shared)
+
+
 def _can_tile(phase: Phase, shared: int) -> bool:
     outer = phase.roles[:shared]
     if SCANNED in outer:
         return phase.roles == SCANNED
+    reduced = [d for d, role in enumerate(phase.roles) if role == REDUCED]
+    blocks = phase.grouping.blocks if phase.grouping else ()
+    if cut := [d for d, size in zip(reduced, blocks) if size < phase.extents[d]]:  # Each block must be a tile.
+        return cut[-1] < shared and PARALLEL not in outer
     if REDUCED in outer:  # Each tile then leaves a partial result, so there must be few.
         reducers = [reducer(x.reducer, x.dtype) for x in phase.outputs if x.reducer]
         inner = math.prod(n for n, role in zip(phase.extents[shared:], phase.roles[shared:]) if role == PARALLEL)

@@ -97,16 +97,33 @@ class Hints(NamedTuple):
     serial: bool
 
 
+class Grouping(NamedTuple):
+    """The order in which the CPU must combine the elements of a reduction whose bits depend on that.
+
+    The reduced loops keep their order and are cut into `blocks`. Each block is reduced by itself, row after row, with
+    the elements of a row dealt out to `lanes` in turn. The lanes are combined in a tree, and then the blocks in order.
+    """
+
+    blocks: tuple[int, ...]  # the tile of each reduced loop
+    lanes: int
+    joined: int  # So many of the last reduced loops make one row.
+
+
 class Phase(NamedTuple):
     extents: tuple[int, ...]
     roles: str
     terms: tuple[Term, ...]
     outputs: tuple[Output, ...]
     hints: Hints | None = None
+    grouping: Grouping | None = None
 
     def volume(self, role: str | None = None) -> int:
         """The number of points in all loops, or in those of one role."""
         return math.prod([n for n, own in zip(self.extents, self.roles) if own == role] if role else self.extents)
+
+    def fixed_tiles(self, loops: int) -> tuple[int, ...] | None:
+        """The tiles that its grouping prescribes for the first `loops` loops, if these are all reduced."""
+        return self.grouping.blocks[:loops] if self.grouping and PARALLEL not in self.roles[:loops] else None
 
     def loads(self) -> list[tuple[Access, bool]]:
         """Each access that reads memory, and whether it is a gather."""
@@ -118,7 +135,7 @@ class Phase(NamedTuple):
     def map_accesses(self, change: Callable[[Access], Access]) -> Phase:
         terms = [shared_term(x.kind, x.dtype, x.args, x.name, change(x.access)) if x.access else x for x in self.terms]
         outputs = [Output(x.kind, change(x.access), *x[2:]) for x in self.outputs]
-        return Phase(self.extents, self.roles, tuple(terms), tuple(outputs), self.hints)
+        return Phase(self.extents, self.roles, tuple(terms), tuple(outputs), self.hints, self.grouping)
 
     @property
     def can_fail(self) -> bool:

@@ -40,6 +40,11 @@ class Reducer:
         self.type = COMPUTED[dtype]
         self.width = 2 if dtype.kind == "c" else 1
 
+    @property
+    def any_order(self) -> bool:
+        """Whether the bits are the same in whatever order the elements come."""
+        return self.exact and self.commutative
+
     def identity(self, builder: Builder) -> State:
         raise NotImplementedError
 

@@ -256,17 +256,31 @@ def assembly_by_columns(np, x):
 
 
 @pattern(VECTOR, temporaries=0.001)
+def exact_reductions_of_concatenation(np, x, y):
+    whole = np.concatenate([x * 2, y + 1])
+    return (whole > 1.5).sum(), whole.max()
+
+
+@pattern(MATRIX, temporaries=0.01)
+def periodic_correlation_across_rows(np, x):
+    return (x * np.roll(x, 7, 0)).sum(1)
+
+
+# A float sum that went piece by piece would have other bits than that of the stored operand. So one array is stored.
+
+
+@pattern(VECTOR, launches=2, temporaries=2)
 def reduction_of_concatenation(np, x, y):
     whole = np.concatenate([x * 2, y + 1])
     return whole.sum(), whole.max()
 
 
-@pattern(MATRIX, temporaries=0.001)
+@pattern(MATRIX, launches=2, temporaries=1)
 def periodic_energy(np, x):
     return (x * (np.roll(x, 1, 0) + np.roll(x, 1, 1))).sum()
 
 
-@pattern(MATRIX, temporaries=0.01)
+@pattern(MATRIX, launches=2, temporaries=1)
 def periodic_correlation_of_rows(np, x):
     return (x * np.roll(x, 7, 1)).sum(1)
 

@@ -33,7 +33,7 @@ BOUNDARIES = {
     "it is read in an order that strides cannot express": lambda x: (x.T.copy() * 2).reshape(x.shape) + x,
     "its pieces do not fit the loops that read it": lambda x: la.roll(x, 1, 0).cumsum(0),
     "each shift of it would need an edge of its own": wide_filter,
-    "a reduction over pieces has a result for each": lambda x: la.roll(x, 1, 0).sum(),
+    "a reduction over pieces has a result for each": lambda x: la.roll(x, 1, 0).max(),
     "a write overlaps its own source": overlapping_write,
     "a scatter must end before its result is read": scattered,
 }

@@ -1,0 +1,66 @@
+"""How loops are cut into tiles, and the grouping of a reduction's elements that follows from its shape alone.
+
+A float sum rounds by the way that its elements are grouped. So the planner takes the grouping from the reduction's own
+loops, before it knows what they read or who shares them, and fusion and the CPU's schedule work around it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from lazyarr.ir.kernel import MANY_ROWS, PARALLEL, REDUCED, SHORT_REDUCTION, TILE, TINY_AXIS, Grouping
+
+# Large nests get about this many tasks: enough to balance the threads, few enough for long runs through memory.
+TASKS = 256
+# Ctrl-C is seen between tasks.
+MAX_TASK_POINTS = 1 << 23
+# Reductions along the vector have this many lanes on every machine, which fixes the order of their sums.
+REDUCTION_LANES = 16
+# The accumulators of this many columns stay in the inner cache.
+SWEEP_WIDTH = 1024
+# A task that puts a row in each lane takes at least this many.
+ROWS_ABREAST = 32
+# A shorter block would not repay the state that it leaves.
+MIN_BLOCK = 256
+# Rows that do not fill a vector are joined until they are this long, and their last, partial vector counts for little.
+LONG_ROW = 256
+# The most elements that a task keeps in scratch space on their way into a reduction.
+MAX_STAGED = 1 << 19
+
+
+def task_points(volume: int) -> int:
+    """How many of a nest's points make one task."""
+    return min(max(TILE, volume // TASKS), MAX_TASK_POINTS)
+
+
+def fill(extents: Sequence[int], points: int) -> tuple[int, ...]:
+    """Tile sizes that make about `points` points, the innermost loops first."""
+    sizes = []
+    for extent in reversed(extents):
+        multiple = next(m for m in (256, 16, 1) if m <= max(points, 1))
+        sizes.append(extent if extent < 2 * points else max(points // multiple * multiple, 1))
+        points //= sizes[-1]
+    return tuple(sizes[::-1])
+
+
+def grouping_of(extents: tuple[int, ...], roles: str, commutative: bool, sequential: bool) -> Grouping:
+    """The grouping that is fastest for a dense operand. No loop may have just one iteration."""
+    reduced = tuple(n for n, role in zip(extents, roles) if role == REDUCED)
+    if sequential:
+        return Grouping(reduced, 1, 1)
+    outer = roles.rstrip(PARALLEL)
+    count, columns = math.prod(reduced), math.prod(extents[len(outer) :])
+    results = math.prod(extents) // count
+    neighbours = extents[len(outer.rstrip(REDUCED)) : len(outer)]  # the reduced loops that could make one row
+    lanes, joined = 1, 1
+    abreast = min(columns, SWEEP_WIDTH) if columns > 1 else min(results, ROWS_ABREAST)  # the results that a task needs
+    if commutative and columns <= TINY_AXIS and count >= SHORT_REDUCTION and math.prod(neighbours) >= REDUCTION_LANES:
+        lanes, abreast = REDUCTION_LANES, columns
+        while reduced[-1] < lanes and joined < len(neighbours) and math.prod(neighbours[-joined:]) < LONG_ROW:
+            joined += 1
+    points = max(task_points(count * results) // abreast, TILE if lanes > 1 else MIN_BLOCK)
+    if results // abreast < MANY_ROWS:
+        return Grouping(fill(reduced, points), lanes, joined)
+    # The results alone keep the threads busy, and rows that are whole can be fused with the work around them.
+    return Grouping(fill(reduced, MAX_STAGED // 2) if joined > 1 else reduced, lanes, joined)

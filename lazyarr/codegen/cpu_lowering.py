@@ -40,7 +40,13 @@ def _map(frame: Frame) -> None:
         frame.store_maps(point, frame.evaluate(point))
         return []
 
-    frame.loops(_all_loops(frame), Point({}), [], body)
+    def nest() -> Values:
+        return frame.loops(_all_loops(frame), Point({}), [], body)
+
+    if frame.idle is None:
+        nest()
+    else:
+        frame.builder.branch(frame.idle, tuple, nest)
 
 
 def _scatter(frame: Frame, output: OutputCode) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from lazyarr.codegen.bands import Band, band_of, collapse, distribute, interchange, tile, unroll
 from lazyarr.codegen.cpu_lanes import choose_lanes, is_cheap
+from lazyarr.codegen.pieces import Window, cut_at_tiles, whole_nest
 from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.kernel import (
     MANY_ROWS,
@@ -23,10 +24,15 @@ from lazyarr.ir.kernel import (
     SHORT_REDUCTION,
     TILE,
     TINY_AXIS,
+    Access,
     Grouping,
     Hints,
+    Output,
     Phase,
     Stage,
+    Term,
+    dense_strides,
+    edges,
 )
 from lazyarr.ir.tiles import MAX_STAGED, MIN_BLOCK, REDUCTION_LANES, ROWS_ABREAST, SWEEP_WIDTH, fill, task_points
 from lazyarr.ops.reducers import RUN, Reducer, reducer
@@ -53,9 +59,13 @@ class Schedule(NamedTuple):
     lanes: int
     width: int  # lanes in one machine vector
     sweep: bool = False  # Accumulators wait in scratch space, so that memory is read row by row.
+    windows: tuple[Window, ...] = ()  # One for each tiled loop of the stage, if only some of its tasks have work here.
 
 
 def schedule_stage(stage: Stage, target: Target) -> list[Schedule]:
+    """What each task runs in turn. The last has as many tasks as the stage."""
+    if stage.corners:
+        return _in_pieces(stage, target)
     bands = [band_of(phase) for phase in stage.phases]
     if hints := stage.phases[0].hints:
         return [_as_asked(bands[0], hints, target)]
@@ -117,6 +127,42 @@ def _as_grouped(band: Band, grouping: Grouping, target: Target, tiled: bool, slo
         operands, band = distribute(band, slots)
         ahead.append(_schedule(operands, target, tiled=True))
     return [*ahead, _vectorised(collapse(band, start=row), vector, sweep, target)]
+
+
+def _in_pieces(stage: Stage, target: Target) -> list[Schedule]:
+    """The pieces leave a tile of each operand in scratch space, so the reduction need not know where they meet."""
+    slots, whole = itertools.count(STAGED, -1), whole_nest(stage)
+    grouping = whole.grouping
+    assert grouping
+    loops = _tile_staged(band_of(whole), grouping).loops
+    strides = dense_strides(tuple(x.largest_tile for x in loops))
+    # An operand is a term in each piece. Reductions share it if they do so in all of them.
+    args = [list(zip(*(x.args for x in same))) for same in zip(*(x.reductions() for x in stage.phases))]
+    operands = list(dict.fromkeys(itertools.chain(*args)))
+    places = [Access(next(slots), stage.phases[0].terms[terms[0]].dtype, 0, strides) for terms in operands]
+    schedules = []
+    pieces = zip(stage.phases, stage.corners, edges(stage.phases), zip(*operands))
+    # The large pieces stream through memory, and the thin ones between their rows then find it in cache.
+    for piece, corner, edge, terms in sorted(pieces, key=lambda x: -x[0].volume()):
+        staged = [Output("store", place, (term,)) for place, term in zip(places, terms)]
+        for band, windows in cut_at_tiles(piece, corner, loops, staged):
+            schedule = Schedule(band, None, 1, 1) if edge else _schedule(band, target, tiled=True)
+            schedules.append(schedule._replace(windows=windows))
+    whole = whole._replace(
+        terms=tuple(Term("load", x.dtype, access=x) for x in places),
+        outputs=tuple(x._replace(args=tuple(map(operands.index, own))) for x, own in zip(whole.outputs, args)),
+    )
+    return schedules + _as_grouped(Band(loops, whole), grouping, target, True, slots)
+
+
+def _tile_staged(band: Band, grouping: Grouping) -> Band:
+    """One block of as few results as the vectors need, so that the tile stays in cache."""
+    phase, block = band.phase, math.prod(grouping.blocks)
+    least = columns = math.prod(phase.extents[len(phase.roles.rstrip(PARALLEL)) :])
+    if grouping.lanes == 1:
+        least = max(min(columns, SWEEP_WIDTH, MAX_STAGED // block), ROWS_ABREAST)
+    results = _fill(band, band.with_role(PARALLEL), max(TILE // block, least))
+    return tile(band, dict(zip(band.with_role(REDUCED), grouping.blocks)) | results)
 
 
 def _repays_staging(band: Band) -> bool:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lazyarr.codegen.checks import CheckedBuilder
 from lazyarr.codegen.cpu_builder import CpuBuilder
+from lazyarr.codegen.pieces import Window
 from lazyarr.codegen.signature import EXTENT, LOOP_FIELDS, PERIOD, TILE_SIZE, TILES, Pattern, Signature, TermCode
 from lazyarr.codegen.storage import decode, encode, load_element, width_of
 from lazyarr.codegen.target import Target
@@ -36,6 +38,10 @@ class Point(NamedTuple):
 Body = Callable[[Point, Values], Values]
 
 
+def _coordinate(task: Value, period: Value, tiles: Value) -> Value:
+    return task.builder.apply("rem", task.to(U64) / period.to(U64), tiles.to(U64)).to(I64)
+
+
 class Frame:
     """A function of (table, arguments, task number, scratch space)."""
 
@@ -43,12 +49,13 @@ class Frame:
         self.signature = signature
         self.builder = builder = (CheckedBuilder if signature.checked else CpuBuilder)(signature.lanes, target)
         self.table, self.words, self.task, self.scratch = (builder.parameter(x) for x in (BUFFER, BUFFER, I64, BUFFER))
+        self.task, self.idle = self.through_windows(self.task)
         self.tiles, self.coordinates, self.starts, self.stops = (list[Value]() for _ in range(4))
         for loop in range(len(signature.roles)):
             extent, size, tiles, period = (
                 self.number(loop * len(LOOP_FIELDS) + field) for field in (EXTENT, TILE_SIZE, TILES, PERIOD)
             )
-            coordinate = builder.apply("rem", self.task.to(U64) / period.to(U64), tiles.to(U64)).to(I64)
+            coordinate = _coordinate(self.task, period, tiles)
             self.tiles.append(tiles)
             self.coordinates.append(coordinate)
             self.starts.append(coordinate * size)
@@ -56,6 +63,18 @@ class Frame:
 
     def number(self, at: int) -> Value:
         return self.builder.load(I64, self.table, at)
+
+    def through_windows(self, task: Value) -> tuple[Value, Value | None]:
+        """The number of a stage's task among those that have work here, and whether it is none of them."""
+        if not self.signature.windows:
+            return task, None
+        own, idle = self.builder.const(0, I64), self.builder.const(False, BOOL)
+        numbers = map(self.number, itertools.count(len(self.signature.roles) * len(LOOP_FIELDS)))
+        for _ in range(self.signature.windows):
+            period, tiles, first, covered = itertools.islice(numbers, len(Window._fields))
+            coordinate = _coordinate(task, period, tiles) - first
+            own, idle = own * covered + coordinate, idle | (coordinate < 0) | (coordinate >= covered)
+        return own, idle
 
     # Loops
 

@@ -42,13 +42,15 @@ class LaunchMemory:
 
     def scratch(self, local: frozenset[int], schedules: Sequence[Schedule]) -> tuple[dict[int, int], list[int | None]]:
         """Where one stage has a tile of each `local` slot, and the accumulators of each phase that sweeps."""
+        sizes: dict[int, int] = {}
+        for loops, phase in (x.band for x in schedules):
+            for slot, dtype, offset, strides in (x.access for x in phase.outputs if x.access.slot in local):
+                reach = sum((loop.largest_tile - 1) * stride for loop, stride in zip(loops, strides))
+                sizes[slot] = max(sizes.get(slot, 0), (offset + reach + 1) * dtype.itemsize)
         places, used = {}, 0
-        for schedule in schedules:
-            for access in (x.access for x in reversed(schedule.band.phase.outputs)):
-                if access.slot in local and access.slot not in places:
-                    reach = sum((loop.largest_tile - 1) * s for loop, s in zip(schedule.band.loops, access.strides))
-                    places[access.slot] = used
-                    used += _round_up((access.offset + reach + 1) * access.dtype.itemsize)
+        for slot, nbytes in sizes.items():
+            places[slot] = used
+            used += _round_up(nbytes)
         sweeps = []
         for schedule in schedules:
             sweeps.append(used if schedule.sweep else None)

@@ -104,7 +104,7 @@ class Program:
             states = memory.states(schedule, merges)
             signature, table = split(schedule, Placement(memory.word, local, memory.fault, streams, states, sweep))
             calls.append(Call(signature._replace(checked=True) if self.checked else signature, table))
-        yield Pass(schedules[0].band.tasks, calls, any(x.signature.roles.endswith(SCANNED) for x in calls))
+        yield Pass(schedules[-1].band.tasks, calls, any(x.signature.roles.endswith(SCANNED) for x in calls))
         for merge in merges:
             yield from self._passes(merge, in_place)
 

@@ -14,7 +14,7 @@ from lazyarr.codegen.target import MAX_SHUFFLED_STEP
 from lazyarr.ir.kernel import Access, Output
 from lazyarr.ops.elements import DType
 
-# The table opens with these numbers for each loop.
+# The table opens with these numbers for each loop, and then with those of each `Window`.
 LOOP_FIELDS = EXTENT, TILE_SIZE, TILES, PERIOD = range(4)
 
 
@@ -60,6 +60,7 @@ class Signature(NamedTuple):
     terms: tuple[TermCode, ...]
     outputs: tuple[OutputCode, ...]
     strands: int = 1  # the lanes of a reduction's `Grouping`, where they are not those of the vector
+    windows: int = 0
     checked: bool = False
 
     @property
@@ -87,6 +88,7 @@ class Placement(NamedTuple):
 def split(schedule: Schedule, placement: Placement) -> tuple[Signature, list[int]]:
     loops, phase = schedule.band
     numbers = [x for loop in loops for x in (loop.extent, loop.tile, loop.tiles, loop.period)]
+    numbers += [x for window in schedule.windows for x in window]
 
     def enter(number: int) -> int:
         numbers.append(number)
@@ -124,7 +126,8 @@ def split(schedule: Schedule, placement: Placement) -> tuple[Signature, list[int
     sweep = None if placement.sweep is None else enter(placement.sweep)
     vector, lanes, width = schedule[1:4]
     strands = phase.grouping.lanes if phase.grouping and vector != len(loops) - 1 else 1
-    return Signature(phase.roles, vector, lanes, width, sweep, tuple(terms), tuple(outputs), strands), numbers
+    windows = len(schedule.windows)
+    return Signature(phase.roles, vector, lanes, width, sweep, tuple(terms), tuple(outputs), strands, windows), numbers
 
 
 # Plans keep their signatures, so equal parts are one object.

@@ -6,12 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.fusion import choices
 from lazyarr.fusion.rows import Step, in_loop_order
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, box_of
 from lazyarr.graph.node import BUFFER, SCATTER
-from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, Term, dense_strides, span
+from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, Term, dense_strides, edges, span
 
 
 class Spare(NamedTuple):
@@ -116,9 +115,10 @@ def _stages(step: Step, reused: dict[int, int], local: frozenset[int]) -> list[S
         phases = in_loop_order(step.phases, local)
         assert phases is not None
         return [Stage(tuple(phases), step.shared, local)]
-    largest = max(phase.volume() for phase in step.phases)
     phases = [_without_idle_copies(phase, reused) for phase in step.phases] if reused else step.phases
-    return [Stage((x,), edge=4 * choices.MINOR * x.volume() <= largest) for x in phases if x.outputs]
+    if step.corners:
+        return [Stage(tuple(phases), corners=step.corners)]
+    return [Stage((x,), edge=edge) for x, edge in zip(phases, edges(phases)) if x.outputs]
 
 
 def _without_idle_copies(phase: Phase, reused: dict[int, int]) -> Phase:

@@ -5,13 +5,12 @@ Costs count vector additions for each element.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Collection, Sequence
 
 from lazyarr.fusion.groups import Cuts, Group
 from lazyarr.fusion.vertices import Vertex
-from lazyarr.fusion.walks import Walk, reads
+from lazyarr.fusion.walks import Walk
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
 from lazyarr.ir.kernel import MANY_ROWS, REDUCED, SCANNED, SHORT_REDUCTION, TILE, TINY_AXIS, Phase
 from lazyarr.ir.tiles import MAX_TASK_POINTS
@@ -39,8 +38,6 @@ HUGE_BYTES = 1 << 25
 MIN_UNROLLED_POINTS = 256
 # An array assembled from at most this many pieces, as by `concatenate` or `pad`, is fused into its readers.
 MAX_PIECES = 16
-# The search for such arrays under a reduction visits this many vertices. It keeps planning linear.
-LOOKAHEAD = 32
 # A stencil of radius 2 cuts a loop into this many cells.
 FEW_CELLS = 5
 # A cell's kernel takes as long to compile as a hundred copies of this many elements.
@@ -95,9 +92,11 @@ def estimate(vertices: Sequence[Vertex]) -> None:
 
 
 def _is_divisible(vertex: Vertex) -> bool:
-    """A small nest is not worth a kernel for each part, and a float sum must keep its order."""
+    """A small nest is not worth a kernel for each part, and a sum that may be recomputed must keep its order."""
     combine = reducer(vertex.attr.reducer, vertex.args[0].dtype)
-    return isinstance(combine, Monoid) and combine.any_order and vertex.size * vertex.reduced > TILE
+    if vertex.size * vertex.reduced <= TILE or combine.sequential or not combine.commutative:
+        return False
+    return isinstance(combine, Monoid) if combine.exact else not can_be_recomputed(vertex)
 
 
 def _is_constant(vertex: Vertex) -> bool:
@@ -209,20 +208,6 @@ def is_shredded(group: Group, cuts: Cuts) -> bool:
     cells = [len(x) - 1 for x in cuts]
     wide = any(len(new) - 1 > max(FEW_CELLS, len(old) - 1) for new, old in zip(cuts, group.cuts))
     return wide and math.prod(group.extents) < POINTS_PER_CELL * math.prod(cells)
-
-
-def is_smaller_than_its_pieces(vertex: Vertex, group: Group, walk: Walk) -> bool:
-    """Whether to store the operand of a reduction that cannot be cut, rather than each piecewise array under it."""
-    if vertex.kind != MAP:
-        return False
-    misfits, queue = set(), [(vertex, walk)]
-    for current, at in itertools.islice(queue, LOOKAHEAD):
-        needed = [] if has_own_nest(current) else reads(current, at) or []
-        if current.pieces and needed and group.cuts_with(x for _, x in needed) is None:
-            misfits.add(current)
-        elif current.kind in (MAP, VIEW):
-            queue += [x for x in needed if not x[0].is_leaf]
-    return sum(x.nbytes for x in misfits) > vertex.nbytes
 
 
 def should_join(group: Group, vertex: Vertex) -> bool:

@@ -78,8 +78,16 @@ class Group:
         return [(tuple(start for start, _ in cell), tuple(stop - start for start, stop in cell)) for cell in grid]
 
     def parts(self) -> list[Shape]:
-        """Where each part of its reductions starts on the reduced loops."""
-        return list(itertools.product(*(x[:-1] for x, role in zip(self.cuts, self.roles) if role == REDUCED)))
+        """Where each part of its reductions that has a result of its own starts on the reduced loops.
+
+        A reduction with a grouping has one, since its bits must not depend on the cuts.
+        """
+        starts = [x[:1] if self.grouping else x[:-1] for x, role in zip(self.cuts, self.roles) if role == REDUCED]
+        return list(itertools.product(*starts))
+
+    def corners(self) -> tuple[Shape, ...]:
+        """Those of its cells, if these are pieces that the device must bring into one reduction."""
+        return tuple(corner for corner, _ in self.cells()) if self.grouping and _divides(self.cuts, self.roles) else ()
 
     def admits(self, other: Group, uses: Iterable[tuple[Group, Walk]]) -> bool:
         """Whether the vertex that would start `other`, and has these `uses`, may be computed in this nest instead."""

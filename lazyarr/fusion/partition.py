@@ -25,7 +25,6 @@ _OWN_NEST = {
     UPDATE: "it is written in place",
     SCATTER: "a scatter must end before its result is read",
 }
-_MISFIT = "its pieces do not fit the loops that read it"
 
 
 def partition(vertices: Sequence[Vertex], fusion: bool) -> list[Group]:
@@ -95,7 +94,7 @@ class _Partition:
             pieces = {group: [walk for _, walk in needed] for group, needed in found.items()}
             for group, walks in pieces.items():
                 if (cuts := group.cuts_with(walks)) is None:
-                    return _MISFIT
+                    return "its pieces do not fit the loops that read it"
                 if len(uses) > 1 and choices.is_shredded(group, cuts):
                     return "each shift of it would need an edge of its own"
             for group, walks in pieces.items():
@@ -119,9 +118,6 @@ class _Partition:
         needed = own_reads(group, vertex, group.walk)
         if vertex.kind == UPDATE and not group.patch:
             group.cut([walk for _, walk in needed])
-        if vertex.loops and group.grouping:
-            operands = [arg for arg, walk in needed if choices.is_smaller_than_its_pieces(arg, group, walk)]
-            self.in_memory |= dict.fromkeys(operands, _MISFIT)
         self.note_reads(vertex, group, needed)
 
     def find_group(self, vertex: Vertex, uses: choices.Uses) -> Group:

@@ -15,14 +15,14 @@ from lazyarr.ops.reducers import reducer
 
 
 class Step:
-    """Groups that run as one stage, or the cells of one group, each a stage of its own."""
+    """Groups that run as one stage, or the cells of one group, each a stage of its own unless they have `corners`."""
 
     def __init__(self, group: Group, phases: list[Phase]) -> None:
         self.stored: list[Vertex] = group.stored[::-1]
         self.phases = phases
         self.patch = group.patch
         self.whole = len(phases) == 1 and not group.hints and all(x.kind != "scatter" for x in phases[0].outputs)
-        self.parts = len(group.parts())
+        self.parts, self.corners = len(group.parts()), group.corners()
         self.shared = 0
         self.reads = {access.slot for phase in phases for access, _ in phase.loads()}
         if self.patch:  # It keeps the old values around those that it writes.

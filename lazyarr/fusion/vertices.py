@@ -58,7 +58,7 @@ class Vertex:
         self.source_size = 0  # that of the largest array that it is made from
         self.repeats = False  # It would redo work that an earlier evaluation did.
         self.loops = False  # It is a reduction or a scan that takes a loop. A short reduction is unrolled instead.
-        self.divisible = False  # It is a reduction that can be taken in parts, and then over their results.
+        self.divisible = False  # It is a reduction whose reduced loops may be cut into pieces.
         self.streamed = False  # It is made from a file, and may be larger than memory.
         self.pieces = 0  # the number of writes that assemble it from a constant, if that is how it is made
 

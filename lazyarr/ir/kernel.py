@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ TILE = 8192
 MANY_ROWS = 16
 # An axis this short, such as that over x, y and z, is unrolled.
 TINY_AXIS = 4
+# A cell that is so many times smaller than another of its nest is an edge.
+EDGE_RATIO = 32
 # A kernel receives each operand, be it an address or a number, in this many bytes.
 WORD_BYTES = 16
 # The slot of an access that only has a position.
@@ -129,6 +131,9 @@ class Phase(NamedTuple):
         """Each access that reads memory, and whether it is a gather."""
         return [(t.access, bool(t.args)) for t in self.terms if t.kind == "load" and t.access]
 
+    def reductions(self) -> list[Output]:
+        return [x for x in self.outputs if x.kind == "reduce"]
+
     def accesses(self) -> list[Access]:
         return [x.access for x in self.terms if x.access] + [x.access for x in self.outputs]
 
@@ -147,12 +152,16 @@ class Stage(NamedTuple):
 
     `local` slots never reach memory: each tile has them in scratch space of its own.
     An `edge` is a thin border of a larger nest, worth little time to compile.
+
+    With `corners`, the phases are instead the pieces of one nest: the cells of a grid, in C order, that start there.
+    They all have the same reductions, each of which goes over the elements of all pieces and has a dense result.
     """
 
     phases: tuple[Phase, ...]
     shared: int = 0
     local: frozenset[int] = frozenset()
     edge: bool = False
+    corners: tuple[tuple[int, ...], ...] = ()
 
     @property
     def is_map(self) -> bool:
@@ -164,6 +173,13 @@ class Stage(NamedTuple):
 
 class Kernel(NamedTuple):
     stages: tuple[Stage, ...]
+
+
+def edges(cells: Sequence[Phase]) -> list[bool]:
+    """Whether each of the cells of a nest is only a thin border."""
+    volumes = [x.volume() for x in cells]
+    largest = max(volumes)
+    return [EDGE_RATIO * x <= largest for x in volumes]
 
 
 def dense_strides(extents: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Prints kernels and SSA functions for people."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, Access, Kernel, Phase
@@ -37,7 +38,9 @@ def format_kernel(kernel: Kernel) -> str:
     for stage in kernel.stages:
         local = "".join(f", local ${slot}" for slot in sorted(stage.local))
         lines.append(f"stage (shared loops: {stage.shared}{local}{', edge' * stage.edge})")
-        for phase in stage.phases:
+        for phase, corner in itertools.zip_longest(stage.phases, stage.corners):
+            if corner:
+                lines.append(f"  piece at {list(corner)}")
             lines += _phase_lines(phase)
     return "\n".join(lines)
 

@@ -266,21 +266,18 @@ def periodic_correlation_across_rows(np, x):
     return (x * np.roll(x, 7, 0)).sum(1)
 
 
-# A float sum that went piece by piece would have other bits than that of the stored operand. So one array is stored.
-
-
-@pattern(VECTOR, launches=2, temporaries=2)
+@pattern(VECTOR, temporaries=0.001)
 def reduction_of_concatenation(np, x, y):
     whole = np.concatenate([x * 2, y + 1])
     return whole.sum(), whole.max()
 
 
-@pattern(MATRIX, launches=2, temporaries=1)
+@pattern(MATRIX, temporaries=0.001)
 def periodic_energy(np, x):
     return (x * (np.roll(x, 1, 0) + np.roll(x, 1, 1))).sum()
 
 
-@pattern(MATRIX, launches=2, temporaries=1)
+@pattern(MATRIX, temporaries=0.01)
 def periodic_correlation_of_rows(np, x):
     return (x * np.roll(x, 7, 1)).sum(1)
 

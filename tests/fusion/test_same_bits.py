@@ -22,6 +22,16 @@ def _written(x):
     return y
 
 
+def _joined(x, axis):
+    first, second, third = np.split(x, [x.shape[axis] // 3, x.shape[axis] - 1], axis)
+    return la.concatenate([la.asarray(first) * 2, la.sin(la.asarray(second)), la.asarray(third)], axis)
+
+
+def _padded(x):
+    widths = [(1, 0), *[(0, 0)] * (x.ndim - 2), (0, 1)] if x.ndim > 1 else 1
+    return la.pad(la.asarray(x[1:, ..., 1:] if x.ndim > 1 else x[2:]) * 3, widths, constant_values=0.1)
+
+
 def _pairs(x):
     """Its loads are cheaper with a row in each lane than along the rows."""
     row = x.reshape(-1, x.shape[-1])[0]
@@ -45,6 +55,9 @@ OPERANDS = {
     "rolled_rows": lambda x: la.roll(la.asarray(x), 1, 0) * 3,
     "rolled_columns": lambda x: la.roll(la.asarray(x), 1, -1) * la.roll(_second_operand(x), -1, -1),
     "written": _written,
+    "joined_rows": lambda x: _joined(x, 0),
+    "joined_columns": lambda x: _joined(x, -1),
+    "padded": _padded,
     "centred_rows": _centred_rows,
     "contraction": lambda x: (la.asarray(x)[..., None] * la.arange(17, dtype=x.dtype)).sum(-1),
     "scanned": lambda x: la.asarray(x).cumsum(-1) * 3,
@@ -73,6 +86,7 @@ COMPANY = {
     "nothing": lambda x, result, axis: [],
     "other_dtypes": lambda x, result, axis: [x.astype("c16").max(axis), x.real.astype("f4").sum(axis)],
     "position": lambda x, result, axis: [x.real.argmax(axis[0] if len(axis) == 1 else None)],
+    "operand": lambda x, result, axis: [x],
     "many_siblings": _many_siblings,
     "consumer": _consumer,
 }
@@ -135,6 +149,29 @@ def test_random_case(seed):
 )
 def test_each_way_to_keep_the_order(operand, operation, company, shape, axis):
     assert_same_bits(operand, operation, company, values(np.random.default_rng(0), shape, "f8"), axis)
+
+
+@pytest.mark.parametrize(
+    ("operand", "operation", "company", "shape", "axis"),
+    [
+        pytest.param("joined_rows", "sum", "other_dtypes", (70_001,), (0,), id="pieces meet within a block"),
+        pytest.param("joined_rows", "sum", "operand", (3 * 8192 + 1,), (0,), id="and at its end"),
+        pytest.param("padded", "var", "operand", (700, 100), (0, 1), id="edges"),
+        pytest.param("padded", "sum", "nothing", (20, 20_000), (0, 1), id="two loops are tiled"),
+        pytest.param("padded", "masked_std", "nothing", (40, 30, 50), (0, 2), id="results between reduced loops"),
+        pytest.param("joined_columns", "sum", "nothing", (30_000, 3), (0, 1), id="short rows"),
+        pytest.param("joined_columns", "sum", "many_siblings", (130, 261), (1,), id="whole rows"),
+        pytest.param("joined_rows", "sum", "nothing", (700, 2100), (0,), id="columns"),
+        pytest.param("rolled_rows", "sum", "nothing", (30_000, 3), (0,), id="few columns"),
+    ],
+)
+def test_pieces_are_reduced_where_they_are_made(operand, operation, company, shape, axis):
+    x = values(np.random.default_rng(0), shape, "f8")
+    assert_same_bits(operand, operation, company, x, axis)
+    result = OPERATIONS[operation](OPERANDS[operand](x), axis)
+    with la.profile() as profile:
+        la.eval(result)
+    assert sum(launch.temporary_bytes for launch in profile.launches) < x.nbytes / 10
 
 
 @pytest.mark.parametrize("operand", ["window", "broadcast", "rolled_rows", "centred_rows"])

@@ -32,7 +32,8 @@ from lazyarr.codegen.gpu.passes import (
     with_loop,
 )
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, Access, Phase, Stage, span
+from lazyarr.codegen.pieces import moved, whole_nest
+from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, Access, Phase, Stage, dense_strides, span
 
 # Vectors copy the body. Beyond so many terms in all the copies, a kernel is not waiting for memory.
 MAX_VECTOR_TERMS = 128
@@ -52,6 +53,9 @@ class Scheduler:
         self.max_buffers = target.argument_bytes // 8 - RESERVED_POINTERS
 
     def stage(self, stage: Stage) -> Iterator[Pass]:
+        if stage.corners:
+            yield from self._pieces(stage)
+            return
         if self._shares_rows(stage):
             yield from self._rows(stage)
             return
@@ -59,7 +63,8 @@ class Scheduler:
         for phase in stage.phases:
             yield from self.phase(renamed(phase, homes))
 
-    def phase(self, phase: Phase) -> Iterator[Pass]:
+    def phase(self, phase: Phase, partial: bool = False) -> Iterator[Pass]:
+        """The reductions of a `partial` phase give their states, and no results."""
         if _count_buffers([phase]) > self.max_buffers:
             phase = yield from self._pack_inputs(phase)
         if SCANNED in phase.roles:
@@ -68,7 +73,7 @@ class Scheduler:
             for step in scatters.schedule(collapsed(phase), self.target, self.allocate):
                 yield from [step] if isinstance(step, Pass) else self.phase(step)
         elif reducers_of(phase):
-            yield from self._reduction(collapsed(phase))
+            yield from self._reduction(collapsed(phase), partial)
         else:
             yield self._map(collapsed(phase))
 
@@ -80,10 +85,10 @@ class Scheduler:
 
     # Reductions
 
-    def _reduction(self, phase: Phase) -> Iterator[Pass]:
+    def _reduction(self, phase: Phase, partial: bool) -> Iterator[Pass]:
         """A thread for each row or a team for each, and several of either if there are too few rows."""
         target, rows, length = self.target, phase.volume(PARALLEL), phase.volume(REDUCED)
-        if tiled := tiles.schedule_contraction(phase, target):
+        if not partial and (tiled := tiles.schedule_contraction(phase, target)):
             yield tiled
             return
         along = _may_regroup(phase) and _is_read_along(phase, 0)
@@ -94,10 +99,30 @@ class Scheduler:
         merges: list[Phase] = []
         if blocks > 1:
             phase = self._leave_states(with_loop(phase, 0, blocks, PARALLEL), [0], merges)
-        part, groups = Part(phase, vector, True, blocks > 1), groups_for(rows * blocks * team, target)
+        part, groups = Part(phase, vector, True, partial or blocks > 1), groups_for(rows * blocks * team, target)
         yield Pass("rows", (part,), groups, phase.roles.count(PARALLEL), team, blocks > 1, exchange_bytes(team, target))
         for merge in merges:
-            yield from self.phase(merge)
+            yield from self.phase(merge, partial)
+
+    def _pieces(self, stage: Stage) -> Iterator[Pass]:
+        """Each piece leaves a state for each of its results, and those are merged."""
+        whole = whole_nest(stage)
+        kept = [d for d, role in enumerate(whole.roles) if role == PARALLEL]
+        starts = [tuple(x for x, role in zip(corner, whole.roles) if role == REDUCED) for corner in stage.corners]
+        parts = sorted(set(starts))
+        extents = (*(whole.extents[d] for d in kept), len(parts))
+        sources = {x.access.slot: states_for(x, extents, self.target, self.allocate) for x in whole.outputs}
+        for piece, corner, start in zip(stage.phases, stage.corners, starts):
+            outputs = []
+            for output in piece.outputs:
+                if states := sources.get(output.access.slot):
+                    first = states.access(kept, len(corner))._replace(offset=parts.index(start) * states.words)
+                    output = output._replace(access=moved(first, corner))
+                outputs.append(output)
+            yield from self.phase(piece._replace(outputs=tuple(outputs)), partial=True)
+        strides = (*dense_strides(extents[:-1]), 0)
+        results = [x._replace(access=x.access._replace(strides=strides)) for x in whole.outputs]
+        yield from self.phase(merge_phase(PARALLEL * len(kept) + REDUCED, list(sources.values()), results))
 
     def _leave_states(self, phase: Phase, over: Sequence[int], merges: list[Phase]) -> Phase:
         """Have `phase` leave a state at each index of the loops `over`, and add the phase that merges those."""

@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 from lazyarr.codegen.bands import Band, band_of, collapse, distribute, interchange, tile, unroll
 from lazyarr.codegen.cpu_lanes import choose_lanes, is_cheap
-from lazyarr.codegen.pieces import Window, cut_at_tiles, whole_nest
+from lazyarr.codegen.pieces import Piece, Window, reading, seams, staged, take_apart
 from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.kernel import (
     MANY_ROWS,
+    NO_SLOT,
     ORDERED_SCATTER,
     PARALLEL,
     REDUCED,
@@ -27,12 +28,10 @@ from lazyarr.ir.kernel import (
     Access,
     Grouping,
     Hints,
-    Output,
     Phase,
     Stage,
-    Term,
     dense_strides,
-    edges,
+    is_edge,
 )
 from lazyarr.ir.tiles import MAX_STAGED, MIN_BLOCK, REDUCTION_LANES, ROWS_ABREAST, SWEEP_WIDTH, fill, task_points
 from lazyarr.ops.reducers import RUN, Reducer, reducer
@@ -47,6 +46,10 @@ TRANSPOSE_TILE = (128, 128)
 MAX_PRIVATE_COPIES = 32
 # To give the threads more tasks, a reduction goes down to this many results in each.
 FEW_LANES = 8
+# A reduction tests each vector against each piece that it computes itself, so it takes only a few: the largest.
+MAX_INLINED = 4
+# In shorter rows the seams are most of the work.
+MIN_INLINED_VECTORS = 4
 # Slots from this one down are scratch space that the schedule has asked for.
 STAGED = -4
 
@@ -130,29 +133,46 @@ def _as_grouped(band: Band, grouping: Grouping, target: Target, tiled: bool, slo
 
 
 def _in_pieces(stage: Stage, target: Target) -> list[Schedule]:
-    """The pieces leave a tile of each operand in scratch space, so the reduction need not know where they meet."""
-    slots, whole = itertools.count(STAGED, -1), whole_nest(stage)
-    grouping = whole.grouping
+    """Schedule the reduction as if its operands were stored, with the pieces leaving each tile in scratch space.
+
+    That takes 1.7 times as long as to reduce each piece by itself. So the reduction computes the large pieces in its
+    own loops, and of those only the seams are staged, for the vectors that lie across them.
+    """
+    slots, (whole, pieces) = itertools.count(STAGED, -1), take_apart(stage)
+    grouping, row = whole.grouping, whole.extents[-1]
     assert grouping
     loops = _tile_staged(band_of(whole), grouping).loops
     strides = dense_strides(tuple(x.largest_tile for x in loops))
-    # An operand is a term in each piece. Reductions share it if they do so in all of them.
-    args = [list(zip(*(x.args for x in same))) for same in zip(*(x.reductions() for x in stage.phases))]
-    operands = list(dict.fromkeys(itertools.chain(*args)))
-    places = [Access(next(slots), stage.phases[0].terms[terms[0]].dtype, 0, strides) for terms in operands]
-    schedules = []
-    pieces = zip(stage.phases, stage.corners, edges(stage.phases), zip(*operands))
-    # The large pieces stream through memory, and the thin ones between their rows then find it in cache.
-    for piece, corner, edge, terms in sorted(pieces, key=lambda x: -x[0].volume()):
-        staged = [Output("store", place, (term,)) for place, term in zip(places, terms)]
-        for band, windows in cut_at_tiles(piece, corner, loops, staged):
+    places = [Access(next(slots), pieces[0].phase.terms[x].dtype, 0, strides) for x in pieces[0].operands]
+    large = [x for x in pieces if _repays_inlining(x, whole)]
+    for inlined in (large, []):
+        reduction = _as_grouped(Band(loops, reading(whole, places, inlined)), grouping, target, True, slots)
+        if all(_can_inline(reduction, x, row) for x in inlined):
+            break
+    # Large pieces go first: they stream through memory, and the thin ones between their rows then find it in cache.
+    rest = sorted((x for x in pieces if x not in inlined), key=lambda x: -x.phase.volume())
+    rest += [seam for x in inlined for seam in seams(x, row, reduction[0].lanes)]
+    ahead = []
+    for piece in rest:
+        for band, windows in staged(piece, loops, places):
+            edge = is_edge(piece.phase, whole.volume())
             schedule = Schedule(band, None, 1, 1) if edge else _schedule(band, target, tiled=True)
-            schedules.append(schedule._replace(windows=windows))
-    whole = whole._replace(
-        terms=tuple(Term("load", x.dtype, access=x) for x in places),
-        outputs=tuple(x._replace(args=tuple(map(operands.index, own))) for x, own in zip(whole.outputs, args)),
-    )
-    return schedules + _as_grouped(Band(loops, whole), grouping, target, True, slots)
+            ahead.append(schedule._replace(windows=windows))
+    return ahead + reduction
+
+
+def _repays_inlining(piece: Piece, whole: Phase) -> bool:
+    """A piece with stores of its own has to run by itself anyway."""
+    return MAX_INLINED * piece.phase.volume() >= whole.volume() and not piece.phase.outputs
+
+
+def _can_inline(reduction: Sequence[Schedule], piece: Piece, row: int) -> bool:
+    """Whether the vectors run along the last loop of the nest, where the seams are, and most lie clear of those."""
+    (band, vector, lanes, *_), extent = reduction[0], piece.phase.extents[-1]
+    if len(reduction) > 1 or vector is None:
+        return False
+    along = all(x.strides[vector] == 1 for x in band.phase.accesses() if x.slot <= STAGED)
+    return along and (extent == row or extent >= MIN_INLINED_VECTORS * lanes)
 
 
 def _tile_staged(band: Band, grouping: Grouping) -> Band:
@@ -256,7 +276,7 @@ def _sweeps(band: Band, vector: int | None) -> bool:
     """Whether a reduction, whose reduced loops come last, goes down long columns that lie side by side in memory."""
     if vector is None or band.loops[vector].role == REDUCED:
         return False
-    streams = any(abs(x.strides[vector]) == 1 and x.strides[-1] and x.slot >= 0 for x in band.phase.accesses())
+    streams = any(abs(x.strides[vector]) == 1 and x.strides[-1] and x.slot != NO_SLOT for x in band.phase.accesses())
     return streams and band.phase.volume(REDUCED) > 2 * RUN and band.loops[vector].tile > RUN
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from lazyarr.codegen.checks import CheckedBuilder
@@ -17,7 +19,7 @@ from lazyarr.ir.kernel import WORD_BYTES
 from lazyarr.ir.ssa import Operand, Value
 from lazyarr.ir.types import BOOL, BUFFER, I64, U8, U64, Type
 from lazyarr.ops import table
-from lazyarr.ops.elements import COMPUTED, STORED, Element, parts
+from lazyarr.ops.elements import COMPUTED, STORED, Element, from_parts, parts
 from lazyarr.ops.reducers import reducer
 
 
@@ -173,18 +175,53 @@ class Frame:
         stream = builder.const(False, BOOL) if stream is None else stream
         builder.store_lanes(buffer, index * width, self.scaled(step, width), bits, stream)
 
-    def store_maps(self, point: Point, values: Sequence[Element]) -> None:
+    def store_maps(self, point: Point, values: Mapping[int, Element]) -> None:
         for output in self.signature.outputs:
             if output.kind == "store":
                 self.store(output.pattern, point, [values[x] for x in output.args], self.number(output.at).ne(0))
 
     # Terms
 
-    def evaluate(self, point: Point) -> list[Element]:
-        values: list[Element] = []
-        for term in self.signature.terms:
-            values.append(self.term(term, [values[x] for x in term.args], point))
+    def evaluate(self, point: Point) -> dict[int, Element]:
+        """The terms that the outputs take, by number."""
+        return self.values([arg for output in self.signature.outputs for arg in output.args], point)
+
+    def values(self, wanted: Iterable[int], point: Point) -> dict[int, Element]:
+        terms, needed = self.signature.terms, set(wanted)
+        for number in reversed(range(len(terms))):
+            if number in needed and terms[number].kind != "either":
+                needed.update(terms[number].args)
+        values: dict[int, Element] = {}
+        for number in sorted(needed):
+            term = terms[number]
+            if term.kind != "either":
+                values[number] = self.term(term, [values[x] for x in term.args], point)
+            elif number not in values:  # Those that choose alike share a branch, and so what they have in common.
+                alike = [x for x in sorted(needed) if terms[x].kind == "either" and terms[x].args[2:] == term.args[2:]]
+                values.update(zip(alike, self.either([terms[x] for x in alike], point)))
         return values
+
+    def either(self, choices: Sequence[TermCode], point: Point) -> list[Element]:
+        terms = self.signature.terms
+        for term in terms:  # Nothing is hoisted out of an arm, but an arm shares what was computed ahead of it.
+            if term.pattern and term.kind == "scalar":
+                self.term(term, [], point)
+            elif term.pattern and term.kind == "load":
+                self.address(term.pattern, point)
+
+        def arm(side: int) -> Values:
+            values = self.values([x.args[side] for x in choices], point)
+            return [part for x in choices for part in parts(values[x.args[side]])]
+
+        lowest = [self.lowest_position(pattern, point) for x in choices[0].args[2:] if (pattern := terms[x].pattern)]
+        fields = iter(self.builder.branch(functools.reduce(operator.or_, lowest) < 0, lambda: arm(1), lambda: arm(0)))
+        return [from_parts(list(itertools.islice(fields, width_of(x.dtype)))) for x in choices]
+
+    def lowest_position(self, pattern: Pattern, point: Point) -> Value:
+        outer, inner = self.position(pattern, point)
+        if (step := self.lane_step(pattern, point)) is not None:
+            outer = outer + self.builder.apply("min", step * (self.signature.lanes - 1), 0)
+        return outer + inner
 
     def term(self, term: TermCode, args: list[Element], point: Point) -> Element:
         builder, dtype, pattern = self.builder, term.dtype, term.pattern

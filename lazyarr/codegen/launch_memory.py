@@ -44,7 +44,7 @@ class LaunchMemory:
         """Where one stage has a tile of each `local` slot, and the accumulators of each phase that sweeps."""
         sizes: dict[int, int] = {}
         for loops, phase in (x.band for x in schedules):
-            for slot, dtype, offset, strides in (x.access for x in phase.outputs if x.access.slot in local):
+            for slot, dtype, offset, strides in (x for x in phase.accesses() if x.slot in local):
                 reach = sum((loop.largest_tile - 1) * stride for loop, stride in zip(loops, strides))
                 sizes[slot] = max(sizes.get(slot, 0), (offset + reach + 1) * dtype.itemsize)
         places, used = {}, 0

@@ -1,4 +1,4 @@
-"""Reductions whose operands come in pieces, as from `roll` or `concatenate`: the whole nest, and its pieces by tile."""
+"""Reductions whose operands come in pieces, as from `roll` or `concatenate`: their whole nest, and ways to fill it."""
 
 from __future__ import annotations
 
@@ -7,12 +7,29 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from lazyarr.codegen.bands import Band, Loop, band_of, tile
-from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, dense_strides
+from lazyarr.ir.kernel import NO_SLOT, PARALLEL, Access, Output, Phase, Stage, Term, dense_strides
+
+_INT64 = np.dtype(np.int64)
+
+
+class Piece(NamedTuple):
+    """A map over the box of a nest that starts at `corner`. Its terms `operands` are what the nest reduces there."""
+
+    phase: Phase
+    corner: tuple[int, ...]
+    operands: tuple[int, ...]
+
+    def part(self, steps: Sequence[int], extents: Sequence[int]) -> Piece:
+        """The box of `extents` that starts so many `steps` from its corner."""
+        phase = self.phase.map_accesses(lambda x: moved(x, steps))._replace(extents=tuple(extents))
+        return Piece(phase, tuple(map(operator.add, self.corner, steps)), self.operands)
 
 
 class Window(NamedTuple):
-    """On one loop, whose `tiles` change every `period` tasks, a band works in only `covered` of them from `first` on."""
+    """Of the `tiles` of one loop, which change every `period` tasks, those `covered` from the `first` on."""
 
     period: int
     tiles: int
@@ -29,37 +46,76 @@ class _Stretch(NamedTuple):
     window: Window
 
 
-def whole_nest(stage: Stage) -> Phase:
-    """The loops and the reductions that the pieces of `stage` make together. It has no terms."""
-    first, last = stage.phases[0], stage.phases[-1]
-    extents = tuple(map(operator.add, stage.corners[-1], last.extents))
-    kept = dense_strides(tuple(n if role == PARALLEL else 1 for n, role in zip(extents, first.roles)))
-    strides = tuple(stride * (role == PARALLEL) for stride, role in zip(kept, first.roles))
-    outputs = tuple(x._replace(access=x.access._replace(strides=strides), args=()) for x in first.reductions())
-    return Phase(extents, first.roles, (), outputs, grouping=first.grouping)
-
-
 def moved(access: Access, steps: Sequence[int]) -> Access:
     """The same access from a corner that is so many `steps` further along each loop."""
     return access._replace(offset=access.offset + sum(map(operator.mul, steps, access.strides)))
 
 
-def cut_at_tiles(
-    piece: Phase, corner: Sequence[int], loops: Sequence[Loop], staged: Sequence[Output]
-) -> Iterator[tuple[Band, tuple[Window, ...]]]:
-    """Maps that together do the stores of a piece, and those `staged` into each tile of `loops` that it reaches.
+def take_apart(stage: Stage) -> tuple[Phase, list[Piece]]:
+    """The whole nest and its pieces. The nest has no terms yet: its reductions name the `operands` of a piece."""
+    first, last = stage.phases[0], stage.phases[-1]
+    # An operand is a term in each piece. Reductions share it if they do so in all of them.
+    args = [list(zip(*(x.args for x in same))) for same in zip(*(x.reductions() for x in stage.phases))]
+    operands = list(dict.fromkeys(itertools.chain(*args)))
+    extents = tuple(map(operator.add, stage.corners[-1], last.extents))
+    kept = dense_strides(tuple(n if role == PARALLEL else 1 for n, role in zip(extents, first.roles)))
+    strides = tuple(stride * (role == PARALLEL) for stride, role in zip(kept, first.roles))
+    outputs = tuple(
+        x._replace(access=x.access._replace(strides=strides), args=tuple(map(operands.index, own)))
+        for x, own in zip(first.reductions(), args)
+    )
+    maps = [
+        Phase(x.extents, PARALLEL * len(extents), x.terms, tuple(y for y in x.outputs if y.kind == "store"))
+        for x in stage.phases
+    ]
+    whole = Phase(extents, first.roles, (), outputs, grouping=first.grouping)
+    return whole, list(map(Piece, maps, stage.corners, zip(*operands)))
 
-    Each is the same box in all the tiles that it has a part in, so that its vectors can be fitted to that.
+
+def reading(whole: Phase, places: Sequence[Access], inlined: Sequence[Piece]) -> Phase:
+    """Give a nest its operands: it computes them within the `inlined` pieces, and elsewhere loads them from `places`."""
+    terms = [Term("load", x.dtype, access=x) for x in places]
+    operands = range(len(terms))
+    for piece in inlined:
+        base, own = len(terms), piece.part([-x for x in piece.corner], whole.extents).phase.terms
+        terms += [x._replace(args=tuple(base + arg for arg in x.args)) for x in own]
+        terms += [Term("index", _INT64, access=x) for x in _distances(piece, whole.extents)]
+        distances = range(base + len(own), len(terms))
+        terms += [Term("either", own[x].dtype, (base + x, y, *distances)) for x, y in zip(piece.operands, operands)]
+        operands = range(distances.stop, len(terms))
+    outputs = tuple(x._replace(args=tuple(operands[arg] for arg in x.args)) for x in whole.outputs)
+    return whole._replace(terms=tuple(terms), outputs=outputs)
+
+
+def _distances(piece: Piece, extents: Sequence[int]) -> Iterator[Access]:
+    """For each side on which it meets another piece, how far inside that a point of the whole nest is."""
+    for loop, (start, extent) in enumerate(zip(piece.corner, piece.phase.extents)):
+        unit = [int(d == loop) for d in range(len(extents))]
+        if start:
+            yield Access(NO_SLOT, _INT64, -start, tuple(unit))
+        if start + extent < extents[loop]:
+            yield Access(NO_SLOT, _INT64, start + extent - 1, tuple(-x for x in unit))
+
+
+def seams(piece: Piece, row: int, width: int) -> Iterator[Piece]:
+    """The strips of `width` at which it meets other pieces on the last loop, whose extent is `row`."""
+    *outer, extent = piece.phase.extents
+    for start, meets in ((0, piece.corner[-1] > 0), (extent - width, piece.corner[-1] + extent < row)):
+        if meets:
+            yield piece.part([*[0] * len(outer), start], [*outer, width])
+
+
+def staged(piece: Piece, loops: Sequence[Loop], places: Sequence[Access]) -> Iterator[tuple[Band, tuple[Window, ...]]]:
+    """Maps that together run a piece and leave its operands in `places`, which hold one tile of `loops`.
+
+    Each is the same box in all the tiles of its windows, so that its vectors can be fitted to that.
     """
-    for box in itertools.product(*map(_stretches, loops, corner, piece.extents)):
-        in_piece = [x.start - start for x, start in zip(box, corner)]
+    for box in itertools.product(*map(_stretches, loops, piece.corner, piece.phase.extents)):
+        phase = piece.part([x.start - start for x, start in zip(box, piece.corner)], [x.extent for x in box]).phase
         in_tile = [x.start - x.window.first * loop.tile for x, loop in zip(box, loops)]
-        part = piece.map_accesses(lambda x, steps=in_piece: moved(x, steps))  # type: ignore[misc]
-        stores = [x for x in part.outputs if x.kind == "store"]
-        stores += [x._replace(access=moved(x.access, in_tile)) for x in staged]
-        phase = Phase(tuple(x.extent for x in box), PARALLEL * len(box), part.terms, tuple(stores))
-        windows = tuple(x.window for x in box if x.window.tiles > 1)
-        yield tile(band_of(phase), {d: x.tile for d, x in enumerate(box)}), windows
+        stores = [Output("store", moved(place, in_tile), (term,)) for place, term in zip(places, piece.operands)]
+        band = band_of(phase._replace(outputs=(*phase.outputs, *stores)))
+        yield tile(band, {d: x.tile for d, x in enumerate(box)}), tuple(x.window for x in box if x.window.tiles > 1)
 
 
 def _stretches(loop: Loop, start: int, extent: int) -> Iterator[_Stretch]:

@@ -94,7 +94,7 @@ class Program:
         """The pass of a stage, and those that merge what its tasks leave."""
         schedules, memory = schedule_stage(stage, self.target), self.memory
         self.serial |= any(phase.hints and phase.hints.serial for phase in stage.phases)
-        staged = [x.access.slot for each in schedules for x in each.band.phase.outputs if x.access.slot <= STAGED]
+        staged = [x.slot for each in schedules for x in each.band.phase.accesses() if x.slot <= STAGED]
         local, sweeps = memory.scratch(stage.local.union(staged), schedules)
         calls, merges = [], list[Stage]()
         for schedule, sweep in zip(schedules, sweeps):

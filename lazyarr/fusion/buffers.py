@@ -10,7 +10,7 @@ from lazyarr.fusion.rows import Step, in_loop_order
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, box_of
 from lazyarr.graph.node import BUFFER, SCATTER
-from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, Term, dense_strides, edges, span
+from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, Term, dense_strides, is_edge, span
 
 
 class Spare(NamedTuple):
@@ -118,7 +118,8 @@ def _stages(step: Step, reused: dict[int, int], local: frozenset[int]) -> list[S
     phases = [_without_idle_copies(phase, reused) for phase in step.phases] if reused else step.phases
     if step.corners:
         return [Stage(tuple(phases), corners=step.corners)]
-    return [Stage((x,), edge=edge) for x, edge in zip(phases, edges(phases)) if x.outputs]
+    largest = max(phase.volume() for phase in phases)
+    return [Stage((x,), edge=is_edge(x, largest)) for x in phases if x.outputs]
 
 
 def _without_idle_copies(phase: Phase, reused: dict[int, int]) -> Phase:

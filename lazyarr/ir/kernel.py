@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ TILE = 8192
 MANY_ROWS = 16
 # An axis this short, such as that over x, y and z, is unrolled.
 TINY_AXIS = 4
-# A cell that is so many times smaller than another of its nest is an edge.
+# A cell that is so many times smaller than the interior of its nest is an edge.
 EDGE_RATIO = 32
 # A kernel receives each operand, be it an address or a number, in this many bytes.
 WORD_BYTES = 16
@@ -55,6 +55,9 @@ class Term(NamedTuple):
     | apply | the operation `name` of the op table |
     | fold | the reducer `name` over a few elements, whose operands follow each other in `args` |
     | require | the second argument if the first holds; else 0, and a fault on the slot of `access` |
+    | either | the first argument if no `index` after the second is negative in any lane; else the second |
+
+    `either` computes only the argument that it takes. The CPU's schedule alone makes it.
     """
 
     kind: str
@@ -175,11 +178,9 @@ class Kernel(NamedTuple):
     stages: tuple[Stage, ...]
 
 
-def edges(cells: Sequence[Phase]) -> list[bool]:
-    """Whether each of the cells of a nest is only a thin border."""
-    volumes = [x.volume() for x in cells]
-    largest = max(volumes)
-    return [EDGE_RATIO * x <= largest for x in volumes]
+def is_edge(cell: Phase, interior: int) -> bool:
+    """Whether a cell is only a thin border beside an `interior` of so many points."""
+    return EDGE_RATIO * cell.volume() <= interior
 
 
 def dense_strides(extents: tuple[int, ...]) -> tuple[int, ...]:

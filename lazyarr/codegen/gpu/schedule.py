@@ -32,7 +32,7 @@ from lazyarr.codegen.gpu.passes import (
     with_loop,
 )
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.codegen.pieces import moved, whole_nest
+from lazyarr.codegen.pieces import moved, take_apart
 from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, Access, Phase, Stage, dense_strides, span
 
 # Vectors copy the body. Beyond so many terms in all the copies, a kernel is not waiting for memory.
@@ -106,7 +106,7 @@ class Scheduler:
 
     def _pieces(self, stage: Stage) -> Iterator[Pass]:
         """Each piece leaves a state for each of its results, and those are merged."""
-        whole = whole_nest(stage)
+        whole, _ = take_apart(stage)
         kept = [d for d, role in enumerate(whole.roles) if role == PARALLEL]
         starts = [tuple(x for x, role in zip(corner, whole.roles) if role == REDUCED) for corner in stage.corners]
         parts = sorted(set(starts))

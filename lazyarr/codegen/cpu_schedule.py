@@ -151,11 +151,11 @@ def _in_pieces(stage: Stage, target: Target) -> list[Schedule]:
             break
     # Large pieces go first: they stream through memory, and the thin ones between their rows then find it in cache.
     rest = sorted((x for x in pieces if x not in inlined), key=lambda x: -x.phase.volume())
-    rest += [seam for x in inlined for seam in seams(x, row, reduction[0].lanes)]
+    strips = [seam for x in inlined for seam in seams(x, row, reduction[0].lanes)]
     ahead = []
-    for piece in rest:
+    for piece in strips + rest:
+        edge = piece not in strips and is_edge(piece.phase, whole.volume())
         for band, windows in staged(piece, loops, places):
-            edge = is_edge(piece.phase, whole.volume())
             schedule = Schedule(band, None, 1, 1) if edge else _schedule(band, target, tiled=True)
             ahead.append(schedule._replace(windows=windows))
     return ahead + reduction

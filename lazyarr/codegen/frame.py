@@ -171,7 +171,9 @@ class Frame:
                 builder.store(buffer, index * width + field, value)
             return
         # A repeated lane of a kernel that runs in place has read its own result, and must not be stored.
-        bits = self.unless_done(point, bits, lambda: self.load_bits(pattern, point, len(bits), mutable=True))
+        # One that only fills scratch space gives the same again, and to read that back would stall short rows.
+        if not all(x.kind == "store" and x.pattern.local for x in self.signature.outputs):
+            bits = self.unless_done(point, bits, lambda: self.load_bits(pattern, point, len(bits), mutable=True))
         stream = builder.const(False, BOOL) if stream is None else stream
         builder.store_lanes(buffer, index * width, self.scaled(step, width), bits, stream)
 

@@ -145,7 +145,7 @@ def _in_pieces(stage: Stage, target: Target) -> list[Schedule]:
     strides = dense_strides(tuple(x.largest_tile for x in loops))
     places = [Access(next(slots), pieces[0].phase.terms[x].dtype, 0, strides) for x in pieces[0].operands]
     large = [x for x in pieces if _repays_inlining(x, whole)]
-    for inlined in (large, []):
+    for inlined in (large, []):  # Only the schedule shows where the vectors run.
         reduction = _as_grouped(Band(loops, reading(whole, places, inlined)), grouping, target, True, slots)
         if all(_can_inline(reduction, x, row) for x in inlined):
             break

@@ -73,7 +73,7 @@ def take_apart(stage: Stage) -> tuple[Phase, list[Piece]]:
 
 
 def reading(whole: Phase, places: Sequence[Access], inlined: Sequence[Piece]) -> Phase:
-    """Give a nest its operands: it computes them within the `inlined` pieces, and elsewhere loads them from `places`."""
+    """Give a nest its operands, which it computes within the `inlined` pieces and elsewhere loads from `places`."""
     terms = [Term("load", x.dtype, access=x) for x in places]
     operands = range(len(terms))
     for piece in inlined:

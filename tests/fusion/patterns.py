@@ -282,6 +282,12 @@ def periodic_correlation_of_rows(np, x):
     return (x * np.roll(x, 7, 1)).sum(1)
 
 
+@pattern(MATRIX, temporaries=0.02)
+def periodic_moments_of_columns(np, x):
+    step = np.roll(x, (1, 2), (0, 1)) - x
+    return step, step.var(0), (step * step).sum(0), step.max(0)
+
+
 # Scans
 
 

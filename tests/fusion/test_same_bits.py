@@ -174,6 +174,13 @@ def test_pieces_are_reduced_where_they_are_made(operand, operation, company, sha
     assert sum(launch.temporary_bytes for launch in profile.launches) < x.nbytes / 10
 
 
+@pytest.mark.parametrize("axis", [(0,), (1,), (0, 1)])
+def test_pieces_stay_within_their_memory(axis):
+    """A vector that lies across a seam must not be computed as part of either piece."""
+    with la.config(checked=True):
+        assert_same_bits("padded", "sum", "nothing", values(np.random.default_rng(0), (130, 261), "c16"), axis)
+
+
 @pytest.mark.parametrize("operand", ["window", "broadcast", "rolled_rows", "centred_rows"])
 @pytest.mark.parametrize("shape", [(100_000, 3), (700, 500)])
 def test_scatter(operand, shape):

@@ -27,6 +27,7 @@ DIRECTIVES = {
     "cdivision": True,
     "binding": False,
     "auto_pickle": False,
+    "infer_types": True,
 }
 MACROS = [("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_1_API_VERSION")]
 # Results must have NumPy's bits, so these come last, where nothing in the environment can undo them.
@@ -121,7 +122,16 @@ class BuildCore(build_ext):
             if subprocess.call([sys.executable, "-m", "cython", *directives, "-I.", "-o", generated, source]):
                 generated.unlink(missing_ok=True)
                 raise CompileError(f"Cython could not translate {source}")
-        flags = ["-O2", "-g0", "-fwrapv", *shlex.split(os.environ.get("CFLAGS", "")), *EXACT]
+        # The C library clears a small object several times as fast as the `rep stos` that gcc would put in its place.
+        flags = [
+            "-O2",
+            "-g0",
+            "-fwrapv",
+            "-fno-builtin-memset",
+            "-fno-plt",
+            *shlex.split(os.environ.get("CFLAGS", "")),
+            *EXACT,
+        ]
         translated = copy.copy(extension)
         translated.sources = [str(generated)]
         translated.include_dirs = [str(CORE), numpy.get_include()]

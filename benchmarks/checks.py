@@ -16,7 +16,7 @@ from benchmarks.engines import ENGINES
 from benchmarks.timing import empty_cache, microseconds, timed
 from benchmarks.workloads import WORKLOADS
 from benchmarks.workloads.sweep import inputs_of_size, long_program
-from lazyarr.frontend import pending
+from lazyarr.frontend.recording import cuts
 
 MAPS_AND_SUMS = ["axpby", "polynomial", "black_scholes", "haversine", "gelu", "chi_square", "summary"]
 
@@ -88,7 +88,7 @@ def small_arrays():
 
 def planning_ms(operations):
     """Recording and planning one uncut graph: `explain` does all that an evaluation would, short of compiling."""
-    with la.config(eager_size=0), mock.patch.object(pending, "MAX_OPERATIONS", sys.maxsize):
+    with la.config(eager_size=0), mock.patch.object(cuts, "MAX_OPERATIONS", sys.maxsize):
         x = la.asarray(inputs_of_size(1000)[0])
         return min(timed(lambda: la.explain(long_program(la, x, operations)))[1] for _ in range(3))
 

@@ -26,7 +26,7 @@ from benchmarks.timing import (
 )
 from benchmarks.workloads import PIPELINES, YARDSTICK
 from benchmarks.workloads.sweep import SIZES
-from lazyarr.runtime.threads import available_cores
+from lazyarr.core.threads import available_cores
 
 ROOT = Path(__file__).parents[1]
 README, DOCS = ROOT / "README.md", ROOT / "docs"

@@ -12,12 +12,12 @@ import numpy as _numpy
 from lazyarr.engine.profiling import profile as profile
 from lazyarr.engine.settings import config as config
 from lazyarr.engine.settings import devices as devices
+from lazyarr.frontend.api.protocols import NamespaceInfo as __array_namespace_info__  # noqa: F401
+from lazyarr.frontend.api.results import eval as eval
+from lazyarr.frontend.api.results import explain as explain
+from lazyarr.frontend.api.results import get as get
+from lazyarr.frontend.api.ufuncs import ufunc as ufunc
 from lazyarr.frontend.array import ndarray as ndarray
-from lazyarr.frontend.protocols import NamespaceInfo as __array_namespace_info__  # noqa: F401
-from lazyarr.frontend.results import eval as eval
-from lazyarr.frontend.results import explain as explain
-from lazyarr.frontend.results import get as get
-from lazyarr.frontend.ufuncs import ufunc as ufunc
 from lazyarr.routines.namespace import counterpart as _counterpart
 
 __version__ = "0.1.0"

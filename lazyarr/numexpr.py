@@ -19,11 +19,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.core.threads import available_cores
 from lazyarr.engine import settings
 from lazyarr.frontend.array import Array
 from lazyarr.interop import expressions
 from lazyarr.interop.interpreter import Interpreter
-from lazyarr.runtime.threads import available_cores
 
 __all__ = [
     "MAX_THREADS",

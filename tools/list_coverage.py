@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import lazyarr as la
-from lazyarr.frontend.dispatch import FUNCTIONS
+from lazyarr.frontend.api.dispatch import FUNCTIONS
 from lazyarr.ops import table
 
 MODULES = {"": np, "linalg.": np.linalg, "fft.": np.fft, "lib.stride_tricks.": np.lib.stride_tricks}

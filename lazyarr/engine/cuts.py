@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
+from typing import Any
 
-from lazyarr.engine.evaluation import lock
+from lazyarr.core.context import lock
+from lazyarr.core.fingerprint import Graph
 from lazyarr.fusion import choices
 from lazyarr.fusion.vertices import Vertex, read_graph
-from lazyarr.graph.fingerprint import Fingerprint, fingerprint
-from lazyarr.graph.node import BUFFER, Node
+from lazyarr.graph.fingerprint import Fingerprint, describe
+from lazyarr.graph.node import BUFFER, RESULT, Node
 
 # Memory that only pending arrays keep alive, beyond what their own values would take.
 MAX_PINNED_BYTES = 1 << 26
 # An array that is this many operations deep is evaluated at a cut. A broadcast is given longer, as it takes memory.
 DEEP, DEEP_BROADCAST = 24, 160
+MAX_CHOICES = 64
 
 
-def choose(pending: Sequence[Node], least: int) -> tuple[list[Node], list[Node]]:
-    """Of distinct nodes, those that pin memory, and those whose graphs are `least` operations deep."""
+_chosen: dict[tuple[Any, ...], list[int]] = {}  # by the key of a graph
+
+
+def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
+    """Of distinct nodes, those that pin memory and those that are `depth` deep. Without a depth, only if any pins."""
     with lock:
-        graph = fingerprint(pending)[0]
-    pinning, deep = _choose(graph, len(pending), least)
-    return [pending[n] for n in pinning], [pending[n] for n in deep]
+        graph = Graph(pending)
+        key = graph.numbers, graph.names, len(pending), depth
+        if key not in _chosen:
+            if len(_chosen) >= MAX_CHOICES:
+                _chosen.clear()
+            pinning, deep = _choose(describe(graph), len(pending), depth or DEEP)
+            _chosen[key] = pinning + deep if depth or pinning else []
+        # What lies behind an extern step cannot be seen from here, and so is taken to pin memory.
+        return [pending[number] for number in _chosen[key]] + [
+            x for x in graph.nodes if graph.waiting and x.kind == RESULT
+        ]
 
 
-@functools.lru_cache(64)
 def _choose(graph: Fingerprint, roots: int, least: int) -> tuple[list[int], list[int]]:
     vertices, by_number = read_graph(graph)
     choices.estimate(vertices)

@@ -6,12 +6,13 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.engine.evaluation import lock
+from lazyarr.core.context import lock
+from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.settings import current
 from lazyarr.engine.summary import job_of, sizes, summarise
 from lazyarr.fusion.planner import Launch, Result, make_plan
 from lazyarr.graph.fingerprint import fingerprint
-from lazyarr.graph.node import Node
+from lazyarr.graph.node import RESULT, Extern, Node
 from lazyarr.ir.printer import format_function, format_kernel
 from lazyarr.runtime.device import Listing, named
 
@@ -30,6 +31,11 @@ class Explanation:
     def __init__(self, roots: Sequence[Node]) -> None:
         with lock:
             pending = [node for node in dict.fromkeys(roots) if node.buffer is None and node.size]
+            steps = _externs_behind(pending)
+            self._externs: list[Extern] = [step.attr for step in steps]
+            # One plan shows the kernels on both sides of the steps: it stores their operands, and reads their results.
+            pending = [arg for step in steps for arg in step.args if arg.args] + pending
+            pending = [node for node in dict.fromkeys(pending) if node.kind != RESULT]
             graph = fingerprint(pending)[0]
         self._forms = graph.forms
         self._launches = make_plan(graph, len(pending), export=False, fusion=current().mode.fusion).launches
@@ -44,6 +50,7 @@ class Explanation:
             lines.append(f"  reads {kernel.bytes_read:,} bytes, writes {kernel.bytes_written:,}")
             lines += [f"  stores {_describe(result)}" for result in launch.results]
             lines += [f"  {note}" for note in self._notes(number - 1)]
+        lines += [f"extern {number}: {x.name} at {x.place}" for number, x in enumerate(self._externs, 1)]
         return "\n".join([*lines, *self._uses()] if self._device.name != "cpu" else lines)
 
     def _repr_html_(self) -> str:
@@ -123,6 +130,16 @@ class Explanation:
         for slot, (readers, writers) in sorted(uses.items()):
             read, written = (f"by kernel {', '.join(map(str, x))}" if x else "by none" for x in (readers, writers))
             yield f"${slot} is read {read} and written {written}"
+
+
+def _externs_behind(roots: Sequence[Node]) -> list[Node]:
+    """In the order in which they run."""
+    steps = list(dict.fromkeys(Graph(roots).waiting))
+    found = set(steps)
+    for step in steps:  # It grows meanwhile.
+        steps += (earlier := set(Graph(dict.fromkeys(step.args)).waiting) - found)
+        found |= earlier
+    return sorted(steps, key=lambda step: step.serial)
 
 
 def _report(launch: Launch) -> KernelReport:

@@ -1,15 +1,17 @@
-"""`profile`: a record of the launches, compiles, transfers and fallbacks in a block of code."""
+"""`profile`: a record of the launches, unfused runs, compiles, transfers and fallbacks in a block of code."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
 
+from lazyarr.core.context import asks
 from lazyarr.runtime.device import transfer_listeners
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -52,6 +54,7 @@ class Fallback(NamedTuple):
 class Profile:
     def __init__(self) -> None:
         self.launches: list[Launch] = []
+        self.unfused: list[Launch] = []  # graphs that were computed node by node, as no plan would have paid
         self.compiles: list[Compile] = []
         self.transfers: list[Transfer] = []
         self.fallbacks: list[Fallback] = []
@@ -60,6 +63,7 @@ class Profile:
         lines = [f"{'event':9}{'count':>6}{'ms':>10}{'GB/s':>7}  what and where"]
         kinds = {
             "launch": self.launches,
+            "unfused": self.unfused,
             "compile": self.compiles,
             "transfer": self.transfers,
             "fallback": self.fallbacks,
@@ -76,7 +80,7 @@ class Profile:
 
 
 _active: ContextVar[tuple[Profile, ...]] = ContextVar("lazyarr.profiles", default=())
-active = _active.get
+active, asks.profiles = _active.get, _active
 
 
 @contextlib.contextmanager
@@ -91,12 +95,27 @@ def profile() -> Iterator[Profile]:
 
 
 @contextlib.contextmanager
-def paused() -> Iterator[None]:
-    token = _active.set(())
+def fallback(name: str) -> Iterator[None]:
+    """Time a call that NumPy runs for want of a kernel."""
+    took, start = later_fallback(name), time.perf_counter()
     try:
         yield
     finally:
-        _active.reset(token)
+        took(time.perf_counter() - start)
+
+
+def later_fallback(name: str) -> Callable[[float], None]:
+    """List a call now, and return the function that takes its seconds once it has run."""
+    lists = [(record.fallbacks, len(record.fallbacks)) for record in active()]
+    event = Fallback(name, user_line() if lists else "", 0.0)
+    for events, _ in lists:
+        events.append(event)
+
+    def took(seconds: float) -> None:
+        for events, number in lists:
+            events[number : number + 1] = [event._replace(seconds=seconds)]
+
+    return took
 
 
 def _note_transfer(name: str, seconds: float, nbytes: int) -> None:
@@ -110,7 +129,7 @@ transfer_listeners.append(_note_transfer)
 def user_frame() -> FrameType:
     """The innermost frame that is not lazyarr's own."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith((PACKAGE, contextlib.__file__)):
         frame = frame.f_back
     return frame
 

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyarr.core.context import Settings, asks
+from lazyarr.core.context import current as current
+from lazyarr.core.threads import available_cores
 from lazyarr.runtime.device import KINDS, Unavailable, canonical, find, named
-from lazyarr.runtime.threads import available_cores
 
 # Recording and launching a short pipeline takes about as long as NumPy needs for it at this size.
 DEFAULT_EAGER_SIZE = 8192
@@ -30,20 +32,10 @@ class Mode(NamedTuple):
 only_cpu = True
 
 
-class Settings:
-    """Never changed. Every operation reads it, and slots are quicker to read than a named tuple."""
-
-    __slots__ = ("cpu_eager_size", "device", "eager_size", "fixed", "mode", "threads")
-
-    def __init__(self, device: str, threads: int, eager_size: int, mode: Mode, fixed: bool = False) -> None:
-        global only_cpu
-        only_cpu = only_cpu and device == "cpu"
-        self.device = device
-        self.threads = threads  # 0 for every core that the process may run on
-        self.cpu_eager_size = eager_size
-        self.eager_size = eager_size if device == "cpu" else 0  # Only the CPU leaves small work to NumPy.
-        self.mode = mode
-        self.fixed = fixed  # An operation is under way, and has chosen `device`.
+def _made(device: str, threads: int, eager_size: int, mode: Mode, fixed: bool = False) -> Settings:
+    global only_cpu
+    only_cpu = only_cpu and device == "cpu"
+    return Settings(device, threads, eager_size, mode, fixed)
 
 
 def devices() -> list[str]:
@@ -96,7 +88,7 @@ def _from_environment(name: str, least: int, most: int | None = None) -> int | N
 
 def _defaults() -> Settings:
     eager_size = _from_environment("LAZYARR_EAGER_SIZE", 0)
-    return Settings(
+    return _made(
         canonical(os.environ.get("LAZYARR_DEVICE") or "cpu"),  # Its driver is loaded when it is first used.
         _from_environment("LAZYARR_THREADS", 1, MAX_THREADS) or 0,
         DEFAULT_EAGER_SIZE if eager_size is None else eager_size,
@@ -104,8 +96,7 @@ def _defaults() -> Settings:
     )
 
 
-_settings = ContextVar("lazyarr.settings", default=_defaults())  # noqa: B039
-current = _settings.get
+_settings = asks.settings = ContextVar("lazyarr.settings", default=_defaults())  # noqa: B039
 
 
 def thread_count() -> int:
@@ -129,7 +120,7 @@ def config(
     """
     old = current()
     token = _settings.set(
-        Settings(
+        _made(
             old.device if device is None else check_device(device),
             old.threads if threads is None else _checked("threads", threads, 1, MAX_THREADS),
             old.cpu_eager_size if eager_size is None else _checked("eager_size", eager_size, 0),
@@ -146,7 +137,7 @@ def config(
 def fixed_to(device: str) -> Iterator[None]:
     """For the length of one operation."""
     old = current()
-    token = _settings.set(Settings(check_device(device), old.threads, old.cpu_eager_size, old.mode, fixed=True))
+    token = _settings.set(_made(check_device(device), old.threads, old.cpu_eager_size, old.mode, fixed=True))
     try:
         yield
     finally:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.fusion.planner import Launch
@@ -59,7 +59,11 @@ def _name(launch: Launch) -> str:
             if term.name or (term.kind == "load" and term.args):
                 words[term.name or "gather"] = None
         words |= {f"{x.kind} {x.reducer}".strip(): None for x in phase.outputs if x.kind != "store"}
-    names = list(words) or ["copy"]
+    return abridged(words)
+
+
+def abridged(operations: Iterable[str]) -> str:
+    names = list(dict.fromkeys(operations)) or ["copy"]
     if len(names) > MAX_NAMED:
         names[MAX_NAMED // 2 : -MAX_NAMED // 2] = ["..."]
     return ", ".join(names)

@@ -11,21 +11,23 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import laid_out
+from lazyarr.core.context import errors_raise
+from lazyarr.core.recording import layout_of
 from lazyarr.extending.mapping import label
 from lazyarr.extending.recovery import Host, Recovery, compute_doubtful, in_python
 from lazyarr.extending.scalar import masking
 from lazyarr.extending.scalar.captures import Snapshot
 from lazyarr.extending.scalar.program import NUMBER_TYPES, Known, Program, Unsupported, digest, dtype_of, remembered
 from lazyarr.extending.scalar.translation import Translator
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, laid_out, layout_of
-from lazyarr.frontend.dispatch import call_function
-from lazyarr.frontend.fallback import is_foreign, through_numpy
-from lazyarr.frontend.order import memory_order, packed
-from lazyarr.frontend.placement import placed
-from lazyarr.frontend.recording import BOOL, align, apply, as_array, errors_raise, has_kernels
-from lazyarr.frontend.reducing import Nest, axes_of
-from lazyarr.graph.layout import Shape
+from lazyarr.frontend.api.dispatch import call_function
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.exchange.fallback import is_foreign, through_numpy
+from lazyarr.frontend.recording.operands import BOOL, align, apply, as_array, has_kernels
+from lazyarr.frontend.recording.placement import placed
+from lazyarr.frontend.recording.reducing import Nest, axes_of
+from lazyarr.graph.layout import Shape, memory_order, packed
 from lazyarr.graph.node import REDUCE, SCAN, Node, Reduction
 from lazyarr.ir import types
 from lazyarr.ir.builder import Builder
@@ -48,7 +50,7 @@ def reduce(op: Callable[[Any, Any], Any], arrays: Any, identity: Any, axis: Any 
     order = [next(ascending) if a in axes else a for a in memory_order(job.shape, layout_of(job.arrays[0]).strides)]
     nest = Nest(job.arrays[0], axes, False, order)
     results = job.run(REDUCE, order, nest.roles)
-    return job.deliver([hosting.for_user(nest.result(x)) if isinstance(x, Node) else x for x in results])
+    return job.deliver([memory.for_user(nest.result(x)) if isinstance(x, Node) else x for x in results])
 
 
 @placed
@@ -84,7 +86,7 @@ class _Job:
                 f"identity must be a tuple with a number for each of the {len(arrays)} arrays, at least one"
             )
         arrays, identity = (arrays, identity) if self.tupled else ((arrays,), (identity,))
-        self.identity = [hosting.read(x)[()] if isinstance(x, Array) and not x.ndim else x for x in identity]
+        self.identity = [memory.read(x)[()] if isinstance(x, Array) and not x.ndim else x for x in identity]
         if not NUMBER_TYPES.issuperset(map(type, self.identity)):
             raise TypeError(f"identity must have one number for each array, not {identity!r}")
         if any(is_foreign(x) or not has_kernels(as_array(x).dtype) for x in arrays):

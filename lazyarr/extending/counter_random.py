@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import hosted, laid_out
 from lazyarr.extending import philox
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, direct, laid_out
-from lazyarr.frontend.placement import placed
-from lazyarr.frontend.recording import FLOAT64, INT64, WEAK, align, apply, as_array, constant, spread
-from lazyarr.frontend.reducing import positions
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.recording.operands import FLOAT64, INT64, WEAK, align, apply, as_array
+from lazyarr.frontend.recording.placement import placed
 from lazyarr.graph.layout import Shape, dense
+from lazyarr.graph.node import INDEX, Node, constant, spread
 from lazyarr.ops.elements import DType
 from lazyarr.routines.conventions import shape_of
 
@@ -94,9 +95,8 @@ class CounterGenerator:
         first = self._halves + self._halves % needed
         (stream, half), self._halves = divmod(first, 2), first + needed
         if not (size := math.prod(shape)):
-            return direct(np.empty(shape, dtype))
-        index = positions(size)
-        index.shape = shape
+            return hosted(np.empty(shape, dtype))
+        index = Node(INDEX, None, (), shape, size, INT64)
         others, _ = align(more, [_UINT64] * len(more), shape, list(range(len(shape))))
         # Each use of a bare scalar is an argument of its own, so two halves would not know that they share a block.
         shared = [apply("cast", x.dtype, x) for x in (constant(stream, INT64), constant(self._seed, _UINT64))]
@@ -141,5 +141,5 @@ def _delivered(array: Array, size: Any, python: bool = True) -> Any:
     """Without a size NumPy's generators give one number."""
     if size is not None or array.ndim:
         return array
-    number = np.asarray(hosting.read(as_array(array)))[()]
+    number = np.asarray(memory.read(as_array(array)))[()]
     return number.item() if python else number

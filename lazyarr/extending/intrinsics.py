@@ -20,9 +20,9 @@ from lazyarr.extending.scalar.captures import Compilable, Intrinsic, Snapshot
 from lazyarr.extending.scalar.program import Known, remembered
 from lazyarr.extending.scalar.translation import Translator
 from lazyarr.frontend.array import Array
-from lazyarr.frontend.fallback import through_numpy
-from lazyarr.frontend.placement import placed
-from lazyarr.frontend.recording import WEAK, as_array, scalar_if_0d
+from lazyarr.frontend.exchange.fallback import through_numpy
+from lazyarr.frontend.recording.operands import WEAK, as_array, scalar_if_0d
+from lazyarr.frontend.recording.placement import placed
 from lazyarr.ir.ssa import Native
 from lazyarr.ops.elements import DType
 

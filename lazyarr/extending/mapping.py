@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import laid_out
 from lazyarr.extending.recovery import Host, Recovery, compute_doubtful
 from lazyarr.extending.scalar import masking
 from lazyarr.extending.scalar.program import Program, digest, dtype_of
-from lazyarr.frontend.array import Array, laid_out
-from lazyarr.frontend.order import packed
-from lazyarr.frontend.recording import BOOL, align, apply, spread
-from lazyarr.graph.layout import Shape
-from lazyarr.graph.node import Node, scalar
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.recording.operands import BOOL, align, apply
+from lazyarr.graph.layout import Shape, packed
+from lazyarr.graph.node import Node, scalar, spread
 from lazyarr.ir import types
 from lazyarr.ops import table
 from lazyarr.ops.elements import Element, parts

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.core.array import laid_out
+from lazyarr.core.recording import snapshot
 from lazyarr.engine import profiling, settings
 from lazyarr.extending.scalar.program import Loop, Program
-from lazyarr.frontend import borrowing, hosting
-from lazyarr.frontend.array import Array, is_pending, laid_out
-from lazyarr.frontend.fallback import fall_back
-from lazyarr.frontend.recording import BOOL, apply
+from lazyarr.frontend.array import Array, is_pending
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.exchange.fallback import fall_back
+from lazyarr.frontend.recording.operands import BOOL, apply
 from lazyarr.graph.layout import dense
 from lazyarr.graph.node import REQUIRE, VIEW, Fault, Node, view
 
@@ -35,7 +37,7 @@ def in_python(name: str, reason: object, function: Callable[..., Any], operands:
 def compute_doubtful(program: Program, operands: Sequence[Array]) -> None:
     """A kernel carries on with nonsense after a fault, on which a loop might never end. So that gets sound operands."""
     if any(isinstance(x, Loop) for x in program.body):
-        hosting.evaluate_all([x for x in operands if is_pending(x) and _can_fail(x._cell.home().node)])
+        memory.evaluate_all([x for x in operands if is_pending(x) and _can_fail(x._storage.node)])
 
 
 def _can_fail(root: Node) -> bool:
@@ -94,9 +96,9 @@ class Recovery:
                 profile.fallbacks.append(event)
         for node, result in zip((checked, *(x() for x in self.values)), (np.ones(checked.size, bool), *results)):
             if node is not None:
-                node.settle(borrowing.snapshot(np.ascontiguousarray(result, node.dtype))[0].buffer)
+                node.settle(snapshot(np.ascontiguousarray(result, node.dtype))[0].buffer)
 
 
 def _read(node: Node) -> Host:
     source = view(node.args[0], node.attr) if node.kind == VIEW else node
-    return hosting.read(laid_out(source, dense((node.size,))))  # type: ignore[no-any-return]
+    return memory.read(laid_out(source, dense((node.size,))))  # type: ignore[no-any-return]

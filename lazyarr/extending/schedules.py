@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from lazyarr.frontend.array import Array, is_pending, located
-from lazyarr.frontend.order import memory_order
+from lazyarr.core.recording import located
+from lazyarr.frontend.array import Array, is_pending
+from lazyarr.graph.layout import memory_order
 from lazyarr.graph.node import GATHER, MAP, REDUCE, SCAN, Node
 from lazyarr.ir.kernel import PARALLEL, REDUCED, Hints
 from lazyarr.ops.reducers import reducer

@@ -10,17 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyarr.core.context import errors_raise
 from lazyarr.engine.settings import current
 from lazyarr.extending.mapping import Mapping
 from lazyarr.extending.recovery import Host, in_python
 from lazyarr.extending.scalar.captures import Compilable, Snapshot, Vectorized
 from lazyarr.extending.scalar.program import Kinds, Known, Unsupported, held_as, remembered
 from lazyarr.extending.scalar.translation import Translator
-from lazyarr.frontend import hosting
+from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, is_pending
-from lazyarr.frontend.fallback import is_foreign, through_numpy
-from lazyarr.frontend.placement import placed
-from lazyarr.frontend.recording import as_array, common_shape, errors_raise, has_kernels
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.exchange.fallback import is_foreign, through_numpy
+from lazyarr.frontend.recording.operands import as_array, has_kernels
+from lazyarr.frontend.recording.placement import placed
+from lazyarr.graph.layout import common_shape
 from lazyarr.ops.elements import DType
 
 # Python takes at least this many times as long over an element as a ufunc does, so compiling pays that much sooner.
@@ -128,7 +131,7 @@ class vectorize(np.vectorize, Compilable):
             raise Unsupported("an argument is an array of another kind")
         arrays = [as_array(x) for x in given.values()]
         shape = common_shape([x.shape for x in arrays])
-        if not arrays or shape is None or math.prod(shape) < max(1, current().eager_size // SLOWER_THAN_A_UFUNC):
+        if not arrays or shape is None or 0 in shape or policy.is_small(math.prod(shape) * SLOWER_THAN_A_UFUNC):
             return None
         if unfit := [x.dtype for x in arrays if not has_kernels(x.dtype)]:
             raise Unsupported(f"an argument has the dtype {unfit[0]}")
@@ -182,5 +185,5 @@ def _result_dtypes(call: _Call, function: Callable[..., Any], arrays: Sequence[A
 
 def _first_results(function: Callable[..., Any], arrays: Sequence[Array], convert: Callable[[Any], Any]) -> Any:
     firsts = [x[(0,) * x.ndim] for x in arrays]
-    results = function(*(convert(hosting.read(x) if isinstance(x, Array) else x) for x in firsts))
+    results = function(*(convert(memory.read(x) if isinstance(x, Array) else x) for x in firsts))
     return results if isinstance(results, tuple) else (results,)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from lazyarr.fusion import choices
 from lazyarr.fusion.groups import Group
 from lazyarr.fusion.vertices import Vertex
-from lazyarr.graph.layout import Layout, dense
+from lazyarr.graph.layout import Layout, dense, through
 from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TILE, TINY_AXIS, Access, Phase, span
 from lazyarr.ir.tiles import fill
 from lazyarr.ops.reducers import reducer
@@ -116,7 +116,7 @@ def in_loop_order(phases: Sequence[Phase], slots: Collection[int]) -> list[Phase
     for phase in phases:
         changes = {}
         for access in (x for x in phase.accesses() if x.slot in moved):
-            walk = Layout(phase.extents, access.strides, access.offset).through(moved[access.slot])
+            walk = through(Layout(phase.extents, access.strides, access.offset), moved[access.slot])
             if walk is None:
                 return None
             changes[access] = access._replace(offset=walk.offset, strides=walk.strides)

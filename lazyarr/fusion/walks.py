@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lazyarr.fusion.vertices import Vertex
-from lazyarr.graph.layout import Layout, Shape, combine
+from lazyarr.graph.layout import Layout, Shape, combine, coordinates, through
 from lazyarr.graph.node import GATHER, MAP, REDUCE, REQUIRE, UPDATE, VIEW
 from lazyarr.ir.kernel import REDUCED, dense_strides
 
@@ -58,8 +58,8 @@ def _standing(walk: Walk) -> Walk:
 
 @_remembered
 def _through(walk: Walk, view: Layout) -> Walk | None:
-    source = walk.layout.through(view)
-    return source and Walk(walk.corner, source)
+    source = through(walk.layout, view)
+    return None if source is None else Walk(walk.corner, source)
 
 
 def reads(vertex: Vertex, walk: Walk) -> Reads | None:
@@ -83,21 +83,21 @@ def _unrolled(walk: Walk, shape: Shape, roles: str) -> list[Walk] | None:
     """The walk over each element of a short reduction, where `walk` is that over its results."""
     axes = list(zip(shape, dense_strides(shape), roles))
     kept = [(n, stride) for n, stride, role in axes if role != REDUCED]
-    first = walk.layout.through(Layout(tuple(n for n, _ in kept), tuple(s for _, s in kept)).collapsed())
+    first = through(walk.layout, Layout(tuple(n for n, _ in kept), tuple(s for _, s in kept)).collapsed())
     if first is None:
         return None
     steps = itertools.product(*(range(0, n * stride, stride) for n, stride, role in axes if role == REDUCED))
-    return [Walk(walk.corner, first._replace(offset=first.offset + sum(step))) for step in steps]
+    return [Walk(walk.corner, Layout(first.shape, first.strides, first.offset + sum(step))) for step in steps]
 
 
 @_remembered
 def _pieces(walk: Walk, shape: Shape, corner: Shape, extents: Shape) -> tuple[Walk | None, list[Walk]] | None:
     """Split a walk over an array with a box of new values: into that over those, and those around it over the old."""
-    coordinates = walk.layout.coordinates(shape)
-    if coordinates is None:
+    indices = coordinates(walk.layout, shape)
+    if indices is None:
         return None
     ranges = [range(n) for n in walk.layout.shape]
-    for index, low, count, whole in zip(coordinates, corner, extents, shape):
+    for index, low, count, whole in zip(indices, corner, extents, shape):
         moving = [loop for loop, step in enumerate(index.strides) if step]
         if count == whole:
             continue
@@ -113,10 +113,10 @@ def _pieces(walk: Walk, shape: Shape, corner: Shape, extents: Shape) -> tuple[Wa
     if not all(ranges):
         return None, [walk]
     *around, inside = _split(walk, ranges)
-    coordinates = inside.layout.coordinates(shape)
-    assert coordinates is not None
+    indices = coordinates(inside.layout, shape)
+    assert indices is not None
     strides = dense_strides(extents)
-    within = combine(inside.layout.shape, coordinates, strides, -sum(a * b for a, b in zip(corner, strides)))
+    within = combine(inside.layout.shape, indices, strides, -sum(a * b for a, b in zip(corner, strides)))
     return Walk(inside.corner, within), around
 
 

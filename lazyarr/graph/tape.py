@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
+from lazyarr.core.context import tapes
 from lazyarr.graph.node import BUFFER, Node
 
 
@@ -54,10 +55,6 @@ class Tape:
         if depends:
             self.forms[node] = form._replace(args=(*form.args,))  # The node's own tuple would add no references.
         return depends
-
-
-# One for each differentiation under way, in any thread: a function may hand its argument to another.
-tapes: list[Tape] = []
 
 
 def is_followed(node: Node) -> bool:

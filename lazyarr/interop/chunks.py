@@ -11,9 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import laid_out
+from lazyarr.core.recording import located
 from lazyarr.engine import settings
-from lazyarr.frontend import hosting, results
-from lazyarr.frontend.array import Array, is_pending, laid_out, located, ndarray
+from lazyarr.frontend.api import results
+from lazyarr.frontend.array import Array, is_lazy, is_pending, ndarray
+from lazyarr.frontend.exchange import memory
 from lazyarr.interop.lending import LENDABLE, lazy_copy, run_plainly, surrender
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.runtime.memory import pool
@@ -60,9 +63,9 @@ class Chain:
 
 def _private(value: Any) -> Any:
     """A lazy copy of a chunk, which other tasks may be reading. It takes memory only if it is small."""
-    if type(value) is ndarray and value._host is None:
+    if type(value) is ndarray and is_lazy(value):
         return laid_out(*located(value))
-    host = hosting.read(value) if type(value) is ndarray else value
+    host = memory.read(value) if isinstance(value, Array) else value
     if type(host) not in LENDABLE or host.dtype not in COMPUTED:
         return host
     return lazy_copy(np.asarray(host))
@@ -101,4 +104,4 @@ def register() -> None:
 
     sizeof.register(Array, size_of)
     da.register_chunk_type(Array)
-    normalize_token.register(Array, lambda array: ("lazyarr", normalize_token(hosting.read(array))))
+    normalize_token.register(Array, lambda array: ("lazyarr", normalize_token(memory.read(array))))

@@ -11,8 +11,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from lazyarr.frontend import borrowing
-from lazyarr.frontend.array import Array
+from lazyarr.core.context import readers
+from lazyarr.frontend.array import Array, is_lazy
+from lazyarr.frontend.exchange import borrowing
 from lazyarr.interop.lending import LENDABLE, lend, run_plainly, surrender
 from lazyarr.interop.reach import Reach, codes, package_of
 
@@ -74,7 +75,7 @@ class _Call:
             if id(value) not in self.loans:
                 array = self.loans[id(value)] = lend(value)
                 self.originals[id(array)] = value
-                if array._host is None:
+                if is_lazy(array):
                     self.read_later.append(value)
             return self.loans[id(value)]
         if isinstance(value, tuple) and depth < _MAX_NESTING:
@@ -93,10 +94,10 @@ class _Call:
 
     def end(self) -> None:
         """What the function has put aside, still pending, must not see the caller's later writes."""
-        if borrowing.readers:
+        if readers:
             for host in self.read_later:
                 if host.flags.writeable or not borrowing.is_mapped(host):
-                    borrowing.protect(host)
+                    borrowing.protect_array(host)
 
 
 class _Globals(dict[str, Any]):

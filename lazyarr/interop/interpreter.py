@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyarr.engine.settings import current
-from lazyarr.frontend import borrowing, hosting
+from lazyarr.core.storage import State
+from lazyarr.frontend import policy
+from lazyarr.frontend.api.dispatch import call_function
+from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import Array, is_pending
-from lazyarr.frontend.delivery import compute_into
-from lazyarr.frontend.dispatch import call_function
-from lazyarr.frontend.recording import common_shape
-from lazyarr.frontend.ufuncs import wrapped
+from lazyarr.frontend.exchange import borrowing, memory
+from lazyarr.frontend.exchange.delivery import compute_into
+from lazyarr.graph.layout import common_shape
 from lazyarr.interop.expressions import COMPARISONS, OPERATORS, REDUCTIONS, Function, Program, Step
 from lazyarr.interop.lending import lazy_copy
 
@@ -139,7 +140,7 @@ class Interpreter:
         # Shapes that do not broadcast may still meet after a reduction.
         shape = common_shape(shapes)
         size = max(map(math.prod, shapes)) if shape is None else math.prod(shape)
-        return operands, lazy or size >= current().eager_size, strings
+        return operands, lazy or not policy.is_small(size), strings
 
     @np.errstate(all="ignore")
     def check(self, values: Sequence[Any], out: Any, order: str, casting: Any) -> None:
@@ -155,8 +156,8 @@ class Interpreter:
             spent = isinstance(value, Array) and _is_new(value, operands)
             del operands  # They would count as readers of `out` that are still to come.
             if not (isinstance(value, Array) and compute_into(np.asarray(out), value, spent)):
-                value = hosting.read(value) if isinstance(value, Array) else value
-                borrowing.protect(out)
+                value = memory.read(value) if isinstance(value, Array) else value
+                borrowing.protect_array(out)
                 np.copyto(out, value, "unsafe")
         else:
             return _owned(value, operands, order)
@@ -204,8 +205,8 @@ def _owned(value: Any, operands: Sequence[Any], order: Any) -> NDArray[Any]:
     if isinstance(value, Array):
         value = value if order == "K" else value.copy(order)
         if value.ndim and is_pending(value) and _is_new(value, operands):
-            hosting.evaluate_all([value])
-            if hosting.owns_storage(value):
-                return hosting.read(value)  # type: ignore[no-any-return]
-        return np.array(hosting.read(value))
+            memory.evaluate_all([value], asked=True)
+            if value._storage.state == State.OWNED:
+                return memory.in_storage(value)
+        return np.array(memory.read(value))
     return value if order == "K" and _is_new(value, operands) else np.array(value, order=order)

@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from lazyarr.engine.profiling import Profile, user_frame
-from lazyarr.frontend import pending
+from lazyarr.frontend.recording import cuts
 from lazyarr.interop.redirection import Program
 
 _QUOTED_WIDTH = 60
@@ -40,14 +40,22 @@ class _Tally(list[Any]):
     def append(self, event: Any) -> None:
         self.table.count(self.kind, event)
 
+    def __setitem__(self, _: Any, events: Any) -> None:
+        """A fallback has run, which was listed when it was called."""
+        (event,) = events
+        with self.table.lock:
+            self.table.row_of_place.get(event.place, _Row()).seconds[self.kind] += event.seconds
+
 
 class LineProfile:
     def __init__(self, profile: Profile, program: Program) -> None:
         self.program, self.process = program, os.getpid()
         self.rows: defaultdict[tuple[str, int], _Row] = defaultdict(_Row)
+        self.row_of_place: dict[str, _Row] = {}
         self.lock = threading.RLock()
         for kind in ("launches", "compiles", "transfers", "fallbacks"):
             setattr(profile, kind, _Tally(self, kind))
+        profile.unfused = profile.launches
 
     def count(self, kind: str, event: Any) -> None:
         """An event within a library belongs to the line of the program that called the library."""
@@ -56,7 +64,7 @@ class LineProfile:
         frame: FrameType | None = sys._getframe()
         is_cut = False
         while frame and not self.program.owns(frame.f_globals):
-            is_cut = is_cut or frame.f_code is pending.note.__code__
+            is_cut = is_cut or frame.f_code is cuts.check_pending.__code__
             frame = frame.f_back
         frame = frame or user_frame()
         with self.lock:
@@ -68,6 +76,7 @@ class LineProfile:
                 row.causes[(frame.f_code, frame.f_lasti, frame.f_lineno), is_cut] = None
             elif kind == "fallbacks":
                 row.fallbacks[event.name] += 1
+                self.row_of_place[event.place] = row
 
     def print(self) -> None:
         lines: list[tuple[str, ...]] = [_HEADINGS]

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.context import limits
 from lazyarr.engine.profiling import PACKAGE
-from lazyarr.frontend import array
 
 _INSTALLED = ("site-packages", "dist-packages")
 
@@ -55,7 +55,7 @@ def _directory(path: str) -> str:
 def redirect(root: str) -> Program:
     """For the rest of this process's life."""
     program, lazyarr = Program(root), sys.modules["lazyarr"]
-    array.unaware = True
+    limits.unaware = True
     vars(lazyarr)["__version__"] = np.__version__  # Programs test it to find out what NumPy can do.
     plain_import = builtins.__import__
 

@@ -139,7 +139,7 @@ def _report_without_our_frames(error: BaseException) -> None:
 def _without_ours(entry: TracebackType | None) -> TracebackType | None:
     kept = []
     while entry:
-        if not entry.tb_frame.f_code.co_filename.startswith(profiling.PACKAGE):
+        if not entry.tb_frame.f_code.co_filename.startswith((profiling.PACKAGE, "lazyarr/core/")):
             kept.append(entry)
         entry = entry.tb_next
     for each in reversed(kept):

@@ -59,6 +59,8 @@ def grouping_of(extents: tuple[int, ...], roles: str, commutative: bool, sequent
         lanes, abreast = REDUCTION_LANES, columns
         while reduced[-1] < lanes and joined < len(neighbours) and math.prod(neighbours[-joined:]) < LONG_ROW:
             joined += 1
+    elif results == 1:  # A short total is one row, whatever the shape.
+        joined = len(neighbours)
     points = max(task_points(count * results) // abreast, TILE if lanes > 1 else MIN_BLOCK)
     if results // abreast < MANY_ROWS:
         return Grouping(fill(reduced, points), lanes, joined)

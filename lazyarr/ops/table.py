@@ -200,6 +200,10 @@ def _find(name: str, kind: str) -> Expansion | None:
     return next((expansion for kinds, expansion in _ROWS.get(name, {}).items() if kind in kinds), None)
 
 
+def is_built_in(name: str) -> bool:
+    return name not in _ADDED
+
+
 def supports(name: str, inputs: tuple[DType, ...]) -> bool:
     """Whether `expand` knows the operation for a loop with these operands."""
     return all(dtype in COMPUTED for dtype in inputs) and (name == "cast" or _find(name, inputs[0].kind) is not None)

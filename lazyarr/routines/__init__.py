@@ -1,5 +1,6 @@
 """NumPy's functions by topic, written over the graph's few node kinds. Importing a module registers its functions."""
 
+from lazyarr.frontend.api import indexing, methods, operators, protocols  # noqa: F401
 from lazyarr.routines import (  # noqa: F401
     binning,
     choosing,
@@ -18,3 +19,5 @@ from lazyarr.routines import (  # noqa: F401
     ufunc_methods,
     views,
 )
+
+methods.install()

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import lazy
 from lazyarr.engine.settings import widest_float
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, lazy
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.gathering import lookup
-from lazyarr.frontend.recording import FLOAT64, INT64, align, as_array, constant, converted, spread
-from lazyarr.frontend.results import get
-from lazyarr.frontend.tracking import is_tracked
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.api.results import get
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.recording.gathering import lookup
+from lazyarr.frontend.recording.operands import FLOAT64, INT64, align, as_array, converted
+from lazyarr.frontend.recording.tracking import is_tracked
 from lazyarr.graph.layout import Layout
-from lazyarr.graph.node import SCATTER, Node, Scatter
+from lazyarr.graph.node import SCATTER, Node, Scatter, constant, spread
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.searching import rank, table_of
 
@@ -28,7 +29,7 @@ def _sums(bins: Array, weights: Any, size: int, dtype: DType, start: float = 0) 
     """The sum of the `weights` in each of `size` bins, where `bins` has one axis and is known to be in range."""
     (places, amounts), _ = align([bins, weights], [INT64, dtype], bins.shape)
     attr, blank = Scatter(Layout(bins.shape, (0,)), "add", False), spread(constant(start, dtype), (size,))
-    return lazy(Node(SCATTER, attr, (blank, places, amounts), (size,), size, dtype), (size,))  # type: ignore[no-any-return]
+    return lazy(Node(SCATTER, attr, (blank, places, amounts), (size,), size, dtype), (size,))
 
 
 @routine(np.bincount, computes=False)
@@ -46,12 +47,12 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
 
     def attempt(size: int) -> Any:
         """With one more bin at each end, for what is out of range."""
-        sums = hosting.read(_sums(index.clip(-1, size) + 1, terms, size + 2, dtype, -0.0))
+        sums = memory.read(_sums(index.clip(-1, size) + 1, terms, size + 2, dtype, -0.0))
         used = (sums != 0) | (False if amounts is None else ~np.signbit(sums))
         if used[0]:
             raise ValueError("'list' argument must have no negative elements")
         length = max(least, len(used) - 1 - int(used[::-1].argmax()))
-        return None if used[-1] else hosting.take_over(sums[1 : length + 1] + 0)
+        return None if used[-1] else memory.take_over(sums[1 : length + 1] + 0)
 
     counts = attempt(max(least, LIKELY_BINS))
     return attempt(int(index.max()) + 1) if counts is None else counts
@@ -83,4 +84,4 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     index = FUNCTIONS[np.where](inside, index.clip(0, count - 1), count)
     counts = _sums(index, 1 if amounts is None else amounts.reshape(-1), count + 1, dtype)[:count].copy()
     heights = counts / np.diff(edges).astype(FLOAT64) / counts.sum() if density else counts
-    return heights, hosting.take_over(edges.copy())
+    return heights, memory.take_over(edges.copy())

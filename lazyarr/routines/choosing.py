@@ -8,28 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.engine.settings import current
-from lazyarr.frontend import gathering, hosting, selection
-from lazyarr.frontend.array import Array, ndarray
-from lazyarr.frontend.dispatch import EAGER, routine
-from lazyarr.frontend.elementwise import call, call_with
-from lazyarr.frontend.fallback import unwrapped
-from lazyarr.frontend.indexing import picks_of
-from lazyarr.frontend.recording import (
-    BOOL,
-    WEAK,
-    as_array,
-    broadcast_size,
-    common_shape,
-    elementwise,
-    operand,
-    scalar_if_0d,
-)
-from lazyarr.frontend.reducing import axes_of
-from lazyarr.frontend.selection import Selection
-from lazyarr.frontend.writing import assign
+from lazyarr.core.calls import Growth
+from lazyarr.core.ufuncs import Elementwise
+from lazyarr.core.writing import assign
+from lazyarr.frontend import policy
+from lazyarr.frontend.api.dispatch import EAGER, routine
+from lazyarr.frontend.api.indexing import picks_of
+from lazyarr.frontend.api.ufuncs import call
+from lazyarr.frontend.array import Array, is_selection, ndarray
+from lazyarr.frontend.recording import gathering, selection
+from lazyarr.frontend.recording.elementwise import call_with
+from lazyarr.frontend.recording.operands import BOOL, WEAK, as_array, elementwise, operand, scalar_if_0d
+from lazyarr.frontend.recording.reducing import axes_of
+from lazyarr.graph.layout import common_shape
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.conventions import NO_VALUE, delivered, only
+
+_CLIP = np._core.umath.clip  # type: ignore[attr-defined, unused-ignore]
 
 
 def _is_small(operands: list[Any]) -> bool:
@@ -38,24 +33,19 @@ def _is_small(operands: list[Any]) -> bool:
     shape = common_shape([x.shape for x in arrays])
     if shape is None or 0 in shape or not arrays:
         return True
-    return math.prod(shape) < current().eager_size and not hosting.small_streak(arrays)
-
-
-def broadcasts_large(limit: int, /, *args: Any, **kwargs: Any) -> bool:
-    hosts = unwrapped((*args, *kwargs.values()), limit)
-    return hosts is None or broadcast_size(*hosts) >= limit
+    return policy.runs_now(math.prod(shape), arrays)
 
 
 def _promoted(operands: list[Any]) -> Any:
     return np.result_type(*(x if type(x) in WEAK else x.dtype for x in operands))
 
 
-@routine(np.where, grows=broadcasts_large, selects=True, computes=False)
+@routine(np.where, grows=Growth.BY_BROADCAST, shortcut=Elementwise(np.where, 3), selects=True, computes=False)
 def where(condition: Any, /, *choices: Any) -> Any:
     if len(choices) != 2:
         return EAGER if choices or not isinstance(condition, Array) else condition.nonzero()
     operands = [condition, *choices]
-    selected = any(type(x) is Selection for x in operands)
+    selected = any(is_selection(x) for x in operands)
     if selected and (done := selection.map_selected(where, operands, {}, can_fail=False)) is not NotImplemented:
         return done
     operands = [as_array(condition), *map(operand, choices)]
@@ -68,7 +58,7 @@ def where(condition: Any, /, *choices: Any) -> Any:
     return elementwise("where", dtype, operands, [BOOL, dtype, dtype])
 
 
-@routine(np.clip, grows=broadcasts_large)
+@routine(np.clip, grows=Growth.BY_BROADCAST, shortcut=Elementwise(_CLIP, 3))
 def clip(
     a: Any,
     a_min: Any = NO_VALUE,

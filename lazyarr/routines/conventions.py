@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.frontend.array import Array, layout_of, ndarray
-from lazyarr.frontend.order import memory_order
-from lazyarr.frontend.recording import as_array
-from lazyarr.frontend.writing import assign
-from lazyarr.graph.layout import Shape
+from lazyarr.core.recording import layout_of
+from lazyarr.core.writing import assign
+from lazyarr.frontend.array import Array, ndarray
+from lazyarr.frontend.recording.operands import as_array
+from lazyarr.graph.layout import Shape, memory_order
 
 NO_VALUE: Any = np._NoValue
 _NO_BYTES = np.dtype([])

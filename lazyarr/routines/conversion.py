@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-import sys
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import result
+from lazyarr.core.calls import Growth
+from lazyarr.core.context import limits, tapes
+from lazyarr.core.recording import located
+from lazyarr.core.shortcuts import Conversion
 from lazyarr.engine.settings import current
-from lazyarr.frontend import array as array_types
-from lazyarr.frontend import exchange, hosting
-from lazyarr.frontend.array import Array, Scalar, direct, located, ndarray, result
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.fallback import is_foreign, unwrapped
-from lazyarr.frontend.placement import placed
-from lazyarr.frontend.recording import as_array, cast, converted, spread
-from lazyarr.frontend.results import arrays_in, moved
-from lazyarr.frontend.selection import Selection, select
-from lazyarr.frontend.tracking import is_tracked
-from lazyarr.frontend.writing import phantom
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, function_like, routine
+from lazyarr.frontend.api.results import arrays_in, moved
+from lazyarr.frontend.array import Array, Host, Lazy, Scalar, is_lazy, is_selection, ndarray, phantom
+from lazyarr.frontend.exchange import gpu, memory
+from lazyarr.frontend.exchange.borrowing import borrow
+from lazyarr.frontend.exchange.fallback import is_foreign
+from lazyarr.frontend.recording.operands import as_array, converted
+from lazyarr.frontend.recording.placement import placed
+from lazyarr.frontend.recording.selection import select
+from lazyarr.frontend.recording.tracking import is_tracked
 from lazyarr.graph.layout import dense
-from lazyarr.graph.tape import tapes
+from lazyarr.graph.node import cast, spread
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.conventions import order_like
-
-_NUMBERS = frozenset({int, float, np.float64})
 
 
 @routine(np.copy, computes=False)
@@ -40,7 +42,7 @@ def _astype(self: Array, dtype: Any, order: Any, casting: Any, subok: bool, copy
     if dtype not in COMPUTED:
         return NotImplemented
     np.empty(0, self.dtype).astype(dtype, order, casting)  # for NumPy's errors and warnings
-    if type(self) is Selection and dtype != self.dtype:
+    if is_selection(self) and dtype != self.dtype:
         return select(converted(self._deferred[0], dtype), self._deferred[1])
     if isinstance(self, Scalar):
         return result(spread(cast(located(self)[0], dtype), ()), dense(()))
@@ -51,7 +53,7 @@ def _astype(self: Array, dtype: Any, order: Any, casting: Any, subok: bool, copy
     return converted(self, dtype, order_like(self, order))
 
 
-@routine(np.astype, grows=True, selects=True)
+@routine(np.astype, grows=Growth.ALWAYS, selects=True)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
     return moved(x, current().device).astype(dtype, copy=copy) if isinstance(x, Array) else EAGER
 
@@ -70,7 +72,7 @@ def _convert(
     source: Any, dtype: Any, order: Any, copy: Any, ndmin: int, numpy_version: Callable[[Any, Any], Any]
 ) -> Any:
     """`numpy_version(source, copy)` is what NumPy would do."""
-    if isinstance(source, Array):
+    if isinstance(source, Lazy) or (type(source) is Host and not copy):
         array = moved(source[...] if isinstance(source, Scalar) else source, current().device)
         dtype = array.dtype if dtype is None else np.dtype(dtype)
         if copy or dtype != array.dtype or (order not in ("K", None) and not _keeps(array, order)):
@@ -85,24 +87,24 @@ def _convert(
         if copy is not False and numbers and _is_lazy_stack(source):
             return _convert(FUNCTIONS[np.stack](source).copy(), dtype, order, None, ndmin, numpy_version)
         if source and type(source[0]) not in (int, float) and numbers:
-            hosting.evaluate_all([x for x in source if isinstance(x, Array)], whole=False)
-            source = unwrapped(source, sys.maxsize) or source
-        return hosting.take_over(numpy_version(source, copy))
-    if exchange.is_on_gpu(source):
+            memory.evaluate_all([x for x in source if isinstance(x, Array)], whole=False)
+            source = [memory.read(x) if isinstance(x, Lazy) else x for x in source]
+        return memory.take_over(numpy_version(source, copy))
+    if gpu.is_on_gpu(source):
         if copy is False:
             raise ValueError("Unable to avoid copy while taking an array from another library's GPU memory.")
-        return _convert(exchange.snapshot(source), dtype, order, None, ndmin, numpy_version)
+        return _convert(gpu.snapshot(source), dtype, order, None, ndmin, numpy_version)
     # The snapshot is the copy, and keeps the order. Only NumPy's own copy turns "A" into C order.
     host = numpy_version(source, copy if copy is False or order == "A" else None)
-    if array_types.unaware and not copy and isinstance(source, np.ndarray) and (host is source or host.base is source):
+    if limits.unaware and not copy and isinstance(source, np.ndarray) and (host is source or host.base is source):
         return host
     if is_foreign(host):
         return numpy_version(source, copy)
-    return direct(host.view(), host) if copy is False else hosting.copy_in(np.asarray(host))
+    return borrow(host, host) if copy is False else memory.copy_in(np.asarray(host))
 
 
 def _is_lazy_stack(items: Any) -> bool:
-    return bool(items) and all(type(x) is ndarray and x._host is None and x.shape == items[0].shape for x in items)
+    return bool(items) and all(type(x) is ndarray and is_lazy(x) and x.shape == items[0].shape for x in items)
 
 
 @placed
@@ -119,8 +121,6 @@ def array(
     **options: Any,
 ) -> Any:
     """As `numpy.array`. NumPy's data is copied unless `copy=False`, so a later edit of it changes no pending result."""
-    if type(object) is list and object and type(object[0]) in _NUMBERS and not (options or ndmin or tapes):
-        return hosting.take_over(np.array(object, dtype, copy=copy, order=order))
     if isinstance(object, Array) and (options or ndmin or type(copy) is str):  # for NumPy's errors
         np.array(phantom((1,) * object.ndim), copy=copy, ndmin=ndmin, **options)
     return _convert(
@@ -138,8 +138,6 @@ def asarray(
     a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
 ) -> Any:
     """As `numpy.asarray`, except that NumPy's data is copied. With `copy=False` its memory is shared instead."""
-    if type(a) is ndarray and dtype is order is copy is device is None:
-        return a
     if type(a) is np.memmap and copy is None and dtype in (None, a.dtype) and order is None:
         copy = False
     return _convert(a, dtype, order, copy, 0, lambda x, copy: np.asarray(x, dtype, order, copy=copy))
@@ -169,9 +167,11 @@ def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
 
 def asmatrix(data: Any, dtype: Any = None) -> Any:
     """NumPy's matrix, on the memory of `data`."""
-    return np.asmatrix(hosting.pin(data) if isinstance(data, Array) else data, dtype)
+    return np.asmatrix(memory.pin(data) if isinstance(data, Array) else data, dtype)
 
 
-for _function in (array, asarray, asanyarray, ascontiguousarray, asfortranarray, asmatrix):
-    FUNCTIONS[getattr(np, _function.__name__)] = _function
-    _function.__module__ = "lazyarr"
+for _function in (array, asarray, asanyarray, ascontiguousarray, asfortranarray):
+    _original, _keeps_ours = getattr(np, _function.__name__), _function in (asarray, asanyarray)
+    FUNCTIONS[_original] = function_like(_original, _function, shortcut=Conversion(_keeps_ours), unwraps=1)
+    functools.update_wrapper(FUNCTIONS[_original], _function, ("__doc__",), ())
+FUNCTIONS[np.asmatrix], asmatrix.__module__ = asmatrix, "lazyarr"

@@ -8,28 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import hosted, laid_out, lazy
+from lazyarr.core.calls import Growth
 from lazyarr.engine.settings import widest_float
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, direct, laid_out, lazy, ndarray
-from lazyarr.frontend.dispatch import EAGER, routine
-from lazyarr.frontend.order import packed
-from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, constant
-from lazyarr.frontend.reducing import positions
-from lazyarr.frontend.writing import assignable, fitted
-from lazyarr.graph.layout import Shape
-from lazyarr.graph.node import Node, view
+from lazyarr.frontend import policy
+from lazyarr.frontend.api.dispatch import EAGER, routine
+from lazyarr.frontend.array import Array, is_lazy
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.recording.operands import BOOL, FLOAT64, INT64, apply, as_array
+from lazyarr.frontend.recording.reducing import positions
+from lazyarr.frontend.recording.writing import assignable, fitted
+from lazyarr.graph.layout import Shape, packed
+from lazyarr.graph.node import Node, cast, constant, view
 from lazyarr.ops.elements import DType
 from lazyarr.routines.conventions import NO_VALUE, order_like, shape_of
 
 
-def filled(shape: Shape, value: Any, dtype: DType, order: list[int]) -> ndarray:
+def filled(shape: Shape, value: Any, dtype: DType, order: list[int]) -> Array:
     node, source = fitted(assignable(value, dtype), shape)
     return laid_out(cast(view(node, source.transposed(order)), dtype), packed(shape, order))
 
 
 def _new(shape: Any, value: Any, dtype: Any, order: Any) -> Any:
     shape, dtype = shape_of(shape), np.dtype(dtype)
-    if not hosting.is_kernel_sized(math.prod(shape), dtype) or order not in ("C", "F"):
+    if not policy.is_kernel_sized(math.prod(shape), dtype) or order not in ("C", "F"):
         return EAGER
     if math.prod(shape) * dtype.itemsize >= 1 << 63:
         raise ValueError("array is too big; `arr.size * arr.dtype.itemsize` is larger than the maximum possible size.")
@@ -41,34 +43,22 @@ def _like(array: Any, value: Any, dtype: Any, order: Any, shape: Any) -> Any:
     dtype = model.dtype if dtype is None else np.dtype(dtype)
     shape = model.shape if shape is None else shape_of(shape)
     axes = order_like(model, order, len(shape))
-    if hosting.is_kernel_sized(math.prod(shape), dtype):
+    if policy.is_kernel_sized(math.prod(shape), dtype):
         return filled(shape, value, dtype, axes)
-    if model._host is not None:
+    if not is_lazy(model):
         return EAGER
     host = np.empty([shape[axis] for axis in axes], dtype).transpose(np.argsort(axes))  # The model stays pending.
     value = np.zeros((), dtype) if value is False else value
-    np.copyto(host, hosting.read(value) if isinstance(value, Array) else value, "unsafe")
-    return direct(host)
-
-
-def _has_large_shape(limit: int, shape: Any, /, *args: Any, **kwargs: Any) -> bool:
-    return shape >= limit if type(shape) is int else type(shape) is not tuple or math.prod(shape) >= limit
-
-
-def _is_given_shape(limit: int, /, *args: Any, **kwargs: Any) -> bool:
-    return "shape" in kwargs or len(args) > 4
-
-
-def _has_long_range(limit: int, /, *args: Any, **kwargs: Any) -> bool:
-    return not all(type(x) is int and abs(x) < limit // 2 for x in args) or bool(kwargs.keys() - {"dtype"})
+    np.copyto(host, memory.read(value) if isinstance(value, Array) else value, "unsafe")
+    return hosted(host)
 
 
 def _constant_makers(original: Any, like: Any, value: int) -> None:
-    @routine(original, grows=_has_large_shape, computes=False)
+    @routine(original, grows=Growth.BY_SHAPE, computes=False)
     def make(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Any:
         return _new(shape, value, dtype, order)
 
-    @routine(like, grows=_is_given_shape, computes=False)
+    @routine(like, grows=Growth.BY_KEYWORD, computes=False)
     def make_like(
         a: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None, *, device: Any = None
     ) -> Any:
@@ -85,7 +75,7 @@ def _fill_value(value: Any, dtype: Any) -> Any:
     return value if isinstance(value, Array | np.ndarray) else np.full(np.shape(value), value, dtype)
 
 
-@routine(np.full, grows=_has_large_shape, computes=False)
+@routine(np.full, grows=Growth.BY_SHAPE, computes=False)
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
@@ -93,7 +83,7 @@ def full(
     return _new(shape, _fill_value(fill_value, dtype), dtype, order)
 
 
-@routine(np.full_like, grows=_is_given_shape, computes=False)
+@routine(np.full_like, grows=Growth.BY_KEYWORD, computes=False)
 def full_like(
     a: Any,
     fill_value: Any,
@@ -108,14 +98,14 @@ def full_like(
 
 
 def _number(value: Any) -> Any:
-    return hosting.read(value)[()] if isinstance(value, Array) and not value.ndim else value
+    return memory.read(value)[()] if isinstance(value, Array) and not value.ndim else value
 
 
 def _is_real(value: Any) -> bool:
     return isinstance(value, int | float | np.integer | np.floating)
 
 
-@routine(np.arange, grows=_has_long_range, computes=False)
+@routine(np.arange, grows=Growth.BY_RANGE, computes=False)
 def arange(
     first: Any = NO_VALUE,
     /,
@@ -139,7 +129,7 @@ def arange(
         return EAGER
     count = math.ceil(length)
     dtype = np.result_type(np.intp, *map(np.asarray, (start, stop, step))) if dtype is None else np.dtype(dtype)
-    if not hosting.is_kernel_sized(count, dtype) or dtype.kind not in "iuf" or dtype.itemsize == 2:
+    if not policy.is_kernel_sized(count, dtype) or dtype.kind not in "iuf" or dtype.itemsize == 2:
         return EAGER
     # NumPy's step is the difference of the first two elements, after they have been rounded to the dtype.
     pair = np.empty(2, dtype)
@@ -166,7 +156,7 @@ def _except_at(node: Node, position: int, value: Any) -> Node:
     return apply("where", node.dtype, there, constant(value, node.dtype), node)
 
 
-@routine(np.linspace, grows=True, computes=False)
+@routine(np.linspace, grows=Growth.ALWAYS, computes=False)
 def linspace(
     start: Any,
     stop: Any,
@@ -183,7 +173,7 @@ def linspace(
         return EAGER
     inner = np.result_type(start, stop, 1.0)
     dtype = inner if dtype is None else np.dtype(dtype)
-    if not hosting.is_kernel_sized(count, dtype) or inner not in (np.float32, np.float64):
+    if not policy.is_kernel_sized(count, dtype) or inner not in (np.float32, np.float64):
         return EAGER
     step = np.subtract(stop, start, dtype=inner) / (count - bool(endpoint))
     if step == 0:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from lazyarr.engine import profiling
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, Scalar
-from lazyarr.frontend.dispatch import named_after
-from lazyarr.frontend.fallback import fall_back
-from lazyarr.frontend.neighbours import is_library
+from lazyarr.core.calls import Growth
+from lazyarr.frontend.api.dispatch import function_like
+from lazyarr.frontend.array import Array, Lazy
+from lazyarr.frontend.exchange.fallback import fall_back
+from lazyarr.frontend.exchange.libraries import draw_for_caller, is_called_by_library
 
 Class = TypeVar("Class", bound=type)
 
 _NOT_DRAWS = ("get_bit_generator", "get_state", "set_bit_generator", "set_state", "spawn")
-_NUMBERS, _HOST = frozenset({int, float, np.float64, np.int64}), np.ndarray
 
 
 class StandsForBase(type):
@@ -33,23 +30,14 @@ def plain(seed: Any) -> Any:
 
 
 def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
-    skipped = 0 if bound else 1
-
     def draw(*args: Any, **kwargs: Any) -> Any:
-        for x in (*args[skipped:], *kwargs.values()) if kwargs else args[skipped:]:
-            if type(x) not in _NUMBERS and not (type(x) is tuple and _NUMBERS.issuperset(map(type, x))):
-                break
-        else:
-            if not profiling.active():
-                value = original(*args, **kwargs)
-                return value if type(value) is not _HOST or is_library(sys._getframe(1)) else hosting.take_over(value)
-        if is_library(sys._getframe(1)) and not any(isinstance(x, Array) for x in (*args, *kwargs.values())):
+        if is_called_by_library() and not any(isinstance(x, Lazy) for x in (*args, *kwargs.values())):
             return original(*args, **kwargs)
-        # NumPy tells a count from a population, and a size from a shape, by type.
-        given = [hosting.read(x) if isinstance(x, Scalar) else x for x in args]
-        return fall_back(original, given, kwargs) if bound else fall_back(original.__get__(args[0]), given[1:], kwargs)
+        return fall_back(original, args, kwargs) if bound else fall_back(original.__get__(args[0]), args[1:], kwargs)
 
-    return named_after(original, draw)
+    # `shuffle` writes to what is not its first argument.
+    grows = Growth.ALWAYS if original.__name__ == "shuffle" else Growth.NEVER
+    return function_like(original, draw, listed=True, finish=draw_for_caller, grows=grows, writes=False)
 
 
 def wrap_methods(generator: Class) -> Class:

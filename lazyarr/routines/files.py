@@ -12,19 +12,21 @@ from typing import IO, Any
 
 import numpy as np
 
-from lazyarr.engine.evaluation import lock
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, direct, is_pending, laid_out, layout_of, located, ndarray
-from lazyarr.frontend.dispatch import FUNCTIONS
-from lazyarr.frontend.fallback import is_foreign
-from lazyarr.frontend.indexing import basic_view
-from lazyarr.frontend.pending import compute
-from lazyarr.frontend.placement import device_of
+from lazyarr.core.array import laid_out
+from lazyarr.core.context import lock, tapes
+from lazyarr.core.indexing import narrowed
+from lazyarr.core.recording import located
+from lazyarr.frontend.api.dispatch import FUNCTIONS
+from lazyarr.frontend.array import Array, is_pending, ndarray
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.exchange.borrowing import borrow
+from lazyarr.frontend.exchange.fallback import is_foreign
+from lazyarr.frontend.recording.cuts import compute
+from lazyarr.frontend.recording.placement import device_of
 from lazyarr.fusion.planner import make_plan
 from lazyarr.graph.fingerprint import fingerprint
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.node import Node, view
-from lazyarr.graph.tape import tapes
 
 # Planning a piece takes about a millisecond, and writing one of this size ten.
 PIECE_BYTES = 1 << 24
@@ -35,8 +37,8 @@ def load(file: Any, mmap_mode: Any = None, *args: Any, **options: Any) -> Any:
     """As `numpy.load`. With `mmap_mode="r"`, kernels read the file where it is, so it may be larger than memory."""
     loaded = np.load(file, mmap_mode, *args, **options)
     if type(loaded) is np.memmap:  # One that can be written stays NumPy's, for its `flush`.
-        return loaded if loaded.flags.writeable or is_foreign(loaded) else direct(np.asarray(loaded), loaded)
-    return hosting.take_over(loaded) if type(loaded) is np.ndarray else loaded
+        return loaded if loaded.flags.writeable or is_foreign(loaded) else borrow(np.asarray(loaded), loaded)
+    return memory.take_over(loaded) if type(loaded) is np.ndarray else loaded
 
 
 def save(file: Any, arr: Any, allow_pickle: bool = True, *, progress: bool = False, **options: Any) -> None:
@@ -48,7 +50,7 @@ def save(file: Any, arr: Any, allow_pickle: bool = True, *, progress: bool = Fal
         if type(arr) is ndarray and is_pending(arr) and not tapes:
             _stream(stream, arr, progress)
         else:
-            np.save(stream, hosting.read(arr) if isinstance(arr, Array) else arr, allow_pickle, **options)
+            np.save(stream, memory.read(arr) if isinstance(arr, Array) else arr, allow_pickle, **options)
 
 
 @contextlib.contextmanager
@@ -83,7 +85,7 @@ def _replacing(file: Any) -> Iterator[IO[bytes]]:
 
 
 def _stream(stream: IO[bytes], array: Array, progress: bool) -> None:
-    node, layout = located(array)[0], layout_of(array)
+    node, layout = located(array)
     backwards = layout.transposed(range(array.ndim)[::-1])
     fortran = backwards.is_dense() and not layout.is_dense()
     layout = backwards if fortran else layout
@@ -114,7 +116,7 @@ def _pieces(layout: Layout, most: int) -> Iterator[Layout]:
     step = most // math.prod(layout.shape[axis + 1 :])
     for outer in np.ndindex(layout.shape[:axis]):
         for start in range(0, layout.shape[axis], step):
-            yield basic_view(layout, [*outer, slice(start, start + step)])[0]
+            yield narrowed(layout, (*outer, slice(start, start + step)))
 
 
 def _computed(node: Node, piece: Layout, device: str) -> Any:
@@ -125,8 +127,8 @@ def _computed(node: Node, piece: Layout, device: str) -> Any:
             _forget_history(part)
             compute([(x, device) for x in shared])
         _forget_history(part)
-        compute([(part, device)])
-    return np.ascontiguousarray(hosting.read(laid_out(part, dense(piece.shape))))
+        compute([(part, device)], asked=True)
+    return np.ascontiguousarray(memory.read(laid_out(part, dense(piece.shape))))
 
 
 def _forget_history(root: Node) -> None:

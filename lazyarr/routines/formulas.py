@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.calls import Growth
+from lazyarr.core.writing import assign
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.elementwise import call
-from lazyarr.frontend.recording import BOOL, WEAK, as_array, common_shape, converted, operand, scalar_if_0d
-from lazyarr.frontend.writing import assign
+from lazyarr.frontend.recording.operands import BOOL, WEAK, as_array, converted, operand, scalar_if_0d
+from lazyarr.graph.layout import common_shape
 from lazyarr.ops.elements import COMPUTED
-from lazyarr.routines.choosing import broadcasts_large, where
+from lazyarr.routines.choosing import where
 from lazyarr.routines.conventions import delivered
 
 # A formula with more terms than this takes longer to compile than it is likely to save.
@@ -22,7 +24,7 @@ MAX_TERMS = 64
 _MAX_DECIMALS = 22
 
 
-@routine(np.isclose, grows=broadcasts_large, computes=False)
+@routine(np.isclose, grows=Growth.BY_BROADCAST, computes=False)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     x, y, rtol, atol = operands = [operand(value) for value in (a, b, rtol, atol)]
     arrays = [value for value in operands if type(value) not in WEAK]

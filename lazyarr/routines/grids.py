@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.frontend.array import Array
-from lazyarr.frontend.dispatch import EAGER, routine
-from lazyarr.frontend.fallback import fall_back, through_numpy
-from lazyarr.frontend.hosting import is_kernel_sized
-from lazyarr.frontend.placement import placed
-from lazyarr.frontend.recording import as_array, converted
-from lazyarr.frontend.reducing import axes_of
-from lazyarr.frontend.writing import phantom
+from lazyarr.core.calls import Growth
+from lazyarr.frontend.api.dispatch import EAGER, routine
+from lazyarr.frontend.array import Array, phantom
+from lazyarr.frontend.exchange.fallback import fall_back, through_numpy
+from lazyarr.frontend.policy import is_kernel_sized
+from lazyarr.frontend.recording.operands import as_array, converted
+from lazyarr.frontend.recording.placement import placed
+from lazyarr.frontend.recording.reducing import axes_of
 from lazyarr.graph.layout import Shape
 from lazyarr.ops.elements import DType
 from lazyarr.routines.choosing import where
@@ -37,7 +37,7 @@ def _on_axis(values: Array, axis: int, ndim: int) -> Any:
     return values.reshape([-1 if k == axis else 1 for k in range(ndim)])
 
 
-@routine(np.meshgrid, grows=True, computes=False)
+@routine(np.meshgrid, grows=Growth.ALWAYS, computes=False)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
     arrays, axes = list(map(as_array, xi)), list(range(len(xi)))
     size = math.prod(x.size for x in arrays)
@@ -55,7 +55,7 @@ def _stacked(lines: Sequence[Array], dtype: DType) -> Array:
     return join([_spread_to(line, (1, *shape)) for line in lines], 0, dtype, list(range(len(shape) + 1)))
 
 
-@routine(np.indices, grows=True, computes=False)
+@routine(np.indices, grows=Growth.ALWAYS, computes=False)
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     shape, dtype = shape_of(tuple(dimensions)), np.dtype(dtype)
     if sparse or not shape or not is_kernel_sized(math.prod(shape), dtype):
@@ -107,7 +107,7 @@ _triangle(np.tril, operator.le)
 _triangle(np.triu, operator.ge)
 
 
-@routine(np.tile, grows=True, computes=False)
+@routine(np.tile, grows=Growth.ALWAYS, computes=False)
 def tile(A: Any, reps: Any) -> Any:
     array, counts = as_array(A), shape_of(reps)
     ndim = max(array.ndim, len(counts))
@@ -123,7 +123,7 @@ def tile(A: Any, reps: Any) -> Any:
     return copies.reshape([count * n for count, n in zip(counts, own)])
 
 
-@routine(np.repeat, grows=True, computes=False)
+@routine(np.repeat, grows=Growth.ALWAYS, computes=False)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     array = as_array(a)
     if not isinstance(repeats, int | np.integer):

@@ -8,21 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.engine.settings import current
-from lazyarr.frontend.array import Array, is_pending, laid_out, layout_of, located, ndarray
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.order import joined_order
-from lazyarr.frontend.recording import as_array, converted, has_kernels
-from lazyarr.frontend.reducing import axes_of
-from lazyarr.frontend.tracking import is_tracked
-from lazyarr.frontend.writing import assignable, phantom, record_assignment
+from lazyarr.core.array import laid_out
+from lazyarr.core.recording import layout_of, located, record_assignment
+from lazyarr.frontend import policy
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.array import Array, is_lazy, phantom
+from lazyarr.frontend.recording.operands import as_array, converted, has_kernels
+from lazyarr.frontend.recording.reducing import axes_of
+from lazyarr.frontend.recording.tracking import is_tracked
+from lazyarr.frontend.recording.writing import assignable
+from lazyarr.graph.layout import joined_order
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.conventions import NO_VALUE, delivered, order_like
 from lazyarr.routines.creation import filled
-
-# Each piece costs a plan about 100 us, in which NumPy copies this many elements.
-MIN_PIECE = 1 << 16
-FEW_PIECES = 16
 
 
 def along(axis: int, start: int | None, stop: int | None, step: int | None = None) -> tuple[slice, ...]:
@@ -31,10 +29,10 @@ def along(axis: int, start: int | None, stop: int | None, step: int | None = Non
 
 def _lazy(array: Array) -> Array:
     """So that slices of it share one snapshot."""
-    return array if array._host is None else laid_out(*located(array))
+    return array if is_lazy(array) else laid_out(*located(array))
 
 
-def join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int]) -> ndarray:
+def join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int]) -> Array:
     shape = list(pieces[0].shape)
     shape[axis] = sum(piece.shape[axis] for piece in pieces)
     whole, start = filled(tuple(shape), 0, dtype, order), 0
@@ -53,9 +51,9 @@ def concatenate(
         return EAGER
     pieces = [as_array(x) for x in arrays]
     size = sum(piece.size for piece in pieces)
-    if not size or (size < current().eager_size and not any(map(is_pending, pieces))):
+    if not size or (policy.is_small(size) and not any(map(policy.is_fresh, pieces))):
         return EAGER
-    crumbled = len(pieces) > FEW_PIECES and size < MIN_PIECE * len(pieces) and not any(map(is_tracked, pieces))
+    crumbled = policy.joins_now(pieces) and not any(map(is_tracked, pieces))
     if crumbled or any(x.dtype.kind not in "biufc" for x in pieces):
         return NotImplemented
     if axis is None:

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.frontend.api.dispatch import FUNCTIONS, falling_back
+from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import ndarray
-from lazyarr.frontend.dispatch import FUNCTIONS, falling_back
-from lazyarr.frontend.ufuncs import wrapped
+from lazyarr.routines.library_calls import SHAPES, stepping
 
 # The functions of these modules take and return our arrays. Those of the others are NumPy's own, and read ours.
 WRAPPED_MODULES = (
@@ -48,6 +49,8 @@ def counterpart(module: ModuleType, name: str) -> Any:
         return original
     if isinstance(original, np.ufunc):
         return wrapped(original)
+    if shapes := SHAPES.get(f"{module.__name__}.{name}"):
+        return stepping(original, shapes)
     return original if name in _UNWRAPPED else FUNCTIONS.get(original) or falling_back(original)
 
 

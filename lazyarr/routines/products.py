@@ -11,39 +11,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.core.array import known_scalar, laid_out
+from lazyarr.core.calls import Growth
+from lazyarr.core.recording import layout_of, located
+from lazyarr.core.shortcuts import Product
 from lazyarr.engine.settings import current
-from lazyarr.frontend.array import Array, is_pending, known_scalar, laid_out, layout_of, located, ndarray
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.elementwise import call, call_with
-from lazyarr.frontend.fallback import through_numpy
-from lazyarr.frontend.hosting import evaluate_all, read, take_over, try_open
-from lazyarr.frontend.order import memory_order
-from lazyarr.frontend.recording import as_array, common_shape, converted, scalar_if_0d
-from lazyarr.graph.layout import Layout
-from lazyarr.graph.tape import tapes
+from lazyarr.frontend import policy
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.api.ufuncs import call
+from lazyarr.frontend.array import Array, ndarray
+from lazyarr.frontend.exchange.fallback import through_numpy
+from lazyarr.frontend.policy import MAX_REUSE
+from lazyarr.frontend.recording.elementwise import call_with
+from lazyarr.frontend.recording.externs import extern
+from lazyarr.frontend.recording.operands import as_array, converted, scalar_if_0d
+from lazyarr.graph.layout import Layout, common_shape, memory_order
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.conventions import delivered, only, order_like
 from lazyarr.routines.joining import join
 
 Labels = Sequence[Any]
-
-# Loops win when an element of an operand takes part in no more products than this. BLAS is built on reusing them.
-MAX_REUSE = 4
-
-
-def _has_many_products(limit: int, /, *args: Any, **kwargs: Any) -> bool:
-    return math.prod(len(x) if type(x) is list else getattr(x, "size", 1) for x in args) >= limit
-
-
-def _is_for_blas(a: Array, b: Array) -> bool:
-    """A quick answer for the products of iterative solvers. It opens their operands, which makes the next quicker."""
-    if a.ndim > 2 or b.ndim > 2 or a.shape[-1] <= MAX_REUSE or a.dtype.kind != "f" or is_pending(a) or is_pending(b):
-        return False
-    return all([x._host is not None or try_open(x) for x in (a, b)]) and current().eager_size > 0  # noqa: C419
-
-
-def _are_host_floats(a: Array, b: Array) -> bool:
-    return a.dtype.char in "fd" and b.dtype.char in "fd" and current().device == "cpu" and not tapes
 
 
 def _extents(operands: Sequence[Array], labels: Sequence[Labels]) -> dict[Any, int] | None:
@@ -68,8 +55,9 @@ def _contract(
         strides = [
             sum(s for x, n, s in zip(own, layout.shape, layout.strides) if x == label and n > 1) for label in axes
         ]
-        factor = laid_out(node, Layout(tuple(extents[x] for x in axes), tuple(strides), layout.offset))
-        product = converted(factor, dtype) if product is None else product * converted(factor, dtype)
+        factor: Array = laid_out(node, Layout(tuple(extents[x] for x in axes), tuple(strides), layout.offset))
+        factor = factor if factor.dtype == dtype else converted(factor, dtype)
+        product = factor if product is None else product * factor
     total = product.sum(tuple(range(len(kept), len(axes))), dtype)
     return total.astype(dtype, "C") if kept else total
 
@@ -102,7 +90,7 @@ def _loops_win(
     summed = points // math.prod(extents[x] for x in kept)
     # A single product of arrays that are in memory already is as fast in BLAS, and there it takes no compile.
     return points <= MAX_REUSE * largest and (
-        batched or summed <= MAX_REUSE or len(operands) != 2 or any(map(is_pending, operands))
+        batched or summed <= MAX_REUSE or len(operands) != 2 or any(map(policy.is_fresh, operands))
     )
 
 
@@ -116,25 +104,23 @@ def _product(
     **blas: Any,
 ) -> Any:
     extents, dtype = _extents(operands, labels), np.result_type(*(x.dtype for x in operands))
-    if not extents or (math.prod(extents.values()) < current().eager_size and not any(map(is_pending, operands))):
+    if not extents or (policy.is_small(math.prod(extents.values())) and not any(map(policy.is_fresh, operands))):
         return EAGER
     if dtype not in COMPUTED or dtype.kind == "b" or dtype == np.float16:
         return NotImplemented
     if _loops_win(operands, labels, kept, extents, dtype):
         return delivered(_contract(operands, labels, kept, extents, dtype), out)
+    if out is None and not blas and policy.is_extern(operands) and max(x.ndim for x in operands) <= 2:
+        shape = tuple(extents[label] for label in kept)
+        return extern(original.__name__, original, operands, [(shape, dtype)], listed=False)[0]
     return known_scalar(through_numpy(original, args, blas if out is None else blas | {"out": out}))
 
 
-@routine(np.matmul, reduces=True)
+@routine(np.matmul, reduces=True, shortcut=Product(is_dot=False))
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     a, b = as_array(x1), as_array(x2)
     if options or not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         return EAGER
-    if out is None and _is_for_blas(a, b):
-        return EAGER
-    if out is None and a.ndim == b.ndim == 2 and min(*a.shape, *b.shape) > MAX_REUSE and _are_host_floats(a, b):
-        evaluate_all([a, b])  # The layers of a neural network come this way, too often for the general fallback.
-        return take_over(read(a) @ read(b))
     batch = common_shape([a.shape[:-2], b.shape[:-2]])
     if batch is None:
         return EAGER
@@ -144,17 +130,17 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
     return _ordered(value, np.matmul, [a, b]) if out is None and len(batch) > 1 else value
 
 
-@routine(np.dot, reduces=True)
+@routine(np.dot, reduces=True, shortcut=Product(is_dot=True))
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = as_array(a), as_array(b)
-    if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(y.ndim, 2)] or out is not None or _is_for_blas(x, y):
+    if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(y.ndim, 2)] or out is not None:
         return EAGER
     left, right = [*range(x.ndim - 1), "k"], list[Any](range(x.ndim, x.ndim + y.ndim))
     right[-min(y.ndim, 2)] = "k"
     return _product(np.dot, (a, b), [x, y], [left, right], [label for label in left + right if label != "k"], None)
 
 
-@routine(np.outer, grows=_has_many_products)
+@routine(np.outer, grows=Growth.BY_PRODUCT)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     x, y = as_array(a), as_array(b)
     factors = x.ravel()[:, None], y.ravel()
@@ -191,7 +177,7 @@ def parse_subscripts(subscripts: str, operands: Sequence[Array]) -> tuple[list[L
     return [expand(term, width) for term, width in zip(terms, widths)], expand(output, max(widths))
 
 
-@routine(np.einsum, grows=_has_many_products, reduces=True)
+@routine(np.einsum, grows=Growth.BY_PRODUCT, reduces=True)
 def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -> Any:
     if options or not args or not isinstance(args[0], str):
         return NotImplemented

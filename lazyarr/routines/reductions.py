@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.shortcuts import Position, Reduction
 from lazyarr.engine.settings import widest_float
-from lazyarr.frontend.array import Array, Scalar
-from lazyarr.frontend.dispatch import EAGER, routine
-from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, apply, as_array, cast, common_shape, constant
-from lazyarr.frontend.reducing import Nest, axes_of, reduced_dtype
-from lazyarr.frontend.selection import Selection
-from lazyarr.frontend.writing import assignable
-from lazyarr.graph.node import Node
+from lazyarr.frontend.api.dispatch import EAGER, routine
+from lazyarr.frontend.array import Array, Scalar, is_selection
+from lazyarr.frontend.recording.operands import BOOL, FLOAT64, INT64, apply, as_array
+from lazyarr.frontend.recording.reducing import Nest, axes_of, reduced_dtype
+from lazyarr.frontend.recording.writing import assignable
+from lazyarr.graph.layout import common_shape
+from lazyarr.graph.node import Node, cast, constant
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.conventions import NO_VALUE, delivered
 
@@ -27,7 +28,7 @@ Build = Callable[[Nest, Node, Node | None], Node]
 def _reduction(a: Any, axis: Any, out: Any, keepdims: Any, where: Any, dtype: DType, build: Build) -> Any:
     """`build(nest, values, mask)` makes the result from the values as `dtype`."""
     array, mask = as_array(a), None if where is True else as_array(where)
-    if type(array) is Selection and mask is None and not keepdims:
+    if is_selection(array) and mask is None and not keepdims:
         axes = axes_of(axis, array.ndim)
         if 0 in axes:
             array, chosen = array._deferred
@@ -51,7 +52,7 @@ def reduce_by(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, keepdims
         return NotImplemented  # As the last factor instead of the first, it would move where the product overflows.
     # Where a product overflows, and which complex NaN wins, depend on the order, and NumPy's is that of the compacted.
     ordered = kind.kind in "fc" if ufunc is np.multiply else kind.kind == "c" and ufunc is not np.add
-    if ordered and type(a) is Selection and not a._deferred[0].flags.c_contiguous:
+    if ordered and is_selection(a) and not a._deferred[0].flags.c_contiguous:
         a = a[...]
 
     def build(nest: Nest, values: Node, mask: Node | None) -> Node:
@@ -67,7 +68,7 @@ def reduce_by(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, keepdims
 
 
 def _arithmetic(original: Any, ufunc: np.ufunc) -> None:
-    @routine(original, reduces=True, selects=True)
+    @routine(original, reduces=True, selects=True, shortcut=Reduction(ufunc, "lLfdFD"))
     def function(
         a: Any,
         axis: Any = None,
@@ -81,7 +82,9 @@ def _arithmetic(original: Any, ufunc: np.ufunc) -> None:
 
 
 def _extreme(original: Any, ufunc: np.ufunc) -> None:
-    @routine(original, reduces=True, selects=True, computes=False)
+    quick = None if ufunc in (np.fmin, np.fmax) else Reduction(ufunc, "?bhilBHILfd")  # Those may have to warn.
+
+    @routine(original, reduces=True, selects=True, computes=False, shortcut=quick)
     def function(
         a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = NO_VALUE, where: Any = True
     ) -> Any:
@@ -89,7 +92,7 @@ def _extreme(original: Any, ufunc: np.ufunc) -> None:
 
 
 def _logical(original: Any, ufunc: np.ufunc) -> None:
-    @routine(original, reduces=True, selects=True, computes=False)
+    @routine(original, reduces=True, selects=True, computes=False, shortcut=Reduction(ufunc, "?"))
     def function(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
         return reduce_by(ufunc, a, axis, None, out, keepdims, NO_VALUE, where)
 
@@ -97,7 +100,7 @@ def _logical(original: Any, ufunc: np.ufunc) -> None:
 def _position(original: Any, reducer: str, worst: float | None = None) -> None:
     """With `worst`, that number stands for each NaN, and there must be another element."""
 
-    @routine(original, reduces=True, computes=False)
+    @routine(original, reduces=True, computes=False, shortcut=None if worst else Position(reducer == "argmax"))
     def function(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         array = as_array(a)
         if array.dtype.kind == "c" or isinstance(axis, tuple):
@@ -134,7 +137,7 @@ def _statistic_dtype(array: Array, dtype: Any) -> DType:
     return FLOAT64 if array.dtype.kind in "biu" else array.dtype.newbyteorder("=")
 
 
-@routine(np.mean, reduces=True, selects=True)
+@routine(np.mean, reduces=True, selects=True, shortcut=Reduction(np.add, "d", mean=True))
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:

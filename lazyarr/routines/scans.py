@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.array import Array
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.recording import as_array
-from lazyarr.frontend.reducing import axes_of, reduced_dtype, scan
+from lazyarr.frontend.recording.operands import as_array
+from lazyarr.frontend.recording.reducing import axes_of, reduced_dtype, scan
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.conventions import delivered
 

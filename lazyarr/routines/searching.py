@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.frontend import hosting
-from lazyarr.frontend.array import Array, lazy, located
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.gathering import gathered, lookup
-from lazyarr.frontend.recording import BOOL, FLOAT64, INT64, align, apply, as_array, cast, constant, converted, spread
+from lazyarr.core.array import lazy
+from lazyarr.core.recording import located
+from lazyarr.frontend import policy
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.recording.gathering import gathered, lookup
+from lazyarr.frontend.recording.operands import BOOL, FLOAT64, INT64, align, apply, as_array, converted
 from lazyarr.graph.layout import Layout
-from lazyarr.graph.node import Node
+from lazyarr.graph.node import Node, cast, constant, spread
 from lazyarr.ops.elements import COMPUTED, DType
 
 
@@ -46,11 +48,11 @@ def rank(table: Array, values: Array, right: bool) -> Array:
     while length > 1:
         middle = apply("add", INT64, start, constant(length // 2, INT64))
         start, length = apply("where", INT64, comes_before(middle), middle, start), length - length // 2
-    return lazy(spread(apply("add", INT64, start, cast(comes_before(start), INT64)), shape), shape)  # type: ignore[no-any-return]
+    return lazy(spread(apply("add", INT64, start, cast(comes_before(start), INT64)), shape), shape)
 
 
 def _has_many(values: Array) -> bool:
-    return values.ndim > 0 and hosting.is_kernel_sized(values.size, INT64)
+    return values.ndim > 0 and policy.is_kernel_sized(values.size, INT64)
 
 
 @routine(np.searchsorted, computes=False)

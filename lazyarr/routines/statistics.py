@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
+from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, routine
-from lazyarr.frontend.elementwise import call
-from lazyarr.frontend.recording import BOOL, FLOAT64, apply, as_array, constant, mapped, require, scalar_if_0d
-from lazyarr.frontend.reducing import axes_of
-from lazyarr.graph.node import Node
+from lazyarr.frontend.recording.operands import BOOL, FLOAT64, apply, as_array, mapped, require, scalar_if_0d
+from lazyarr.frontend.recording.reducing import axes_of
+from lazyarr.graph.node import Node, constant
 from lazyarr.routines.choosing import where as choose
 from lazyarr.routines.conventions import delivered
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from lazyarr.frontend.api.dispatch import EAGER, routine
+from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array
-from lazyarr.frontend.dispatch import EAGER, routine
-from lazyarr.frontend.elementwise import call
-from lazyarr.frontend.recording import FLOAT64, as_array, converted, operand
+from lazyarr.frontend.recording.operands import FLOAT64, as_array, converted, operand
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.conventions import order_like
 from lazyarr.routines.joining import along, diff, join, pad

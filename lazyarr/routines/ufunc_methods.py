@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.frontend.array import Array, ndarray
-from lazyarr.frontend.dispatch import EAGER, routine
-from lazyarr.frontend.elementwise import call
-from lazyarr.frontend.indexing import key_items, picks_of
-from lazyarr.frontend.loops import resolve
-from lazyarr.frontend.recording import as_array
-from lazyarr.frontend.ufuncs import METHODS, wrapped
-from lazyarr.frontend.writing import check_writeable, writes_at_once
+from lazyarr.core.calls import Growth
+from lazyarr.frontend.api.dispatch import EAGER, routine
+from lazyarr.frontend.api.indexing import key_items, picks_of
+from lazyarr.frontend.api.ufuncs import METHODS, call, wrapped
+from lazyarr.frontend.array import Array, is_lazy, ndarray
+from lazyarr.frontend.recording.operands import as_array
+from lazyarr.frontend.recording.resolution import resolve
+from lazyarr.frontend.recording.writing import check_writeable, writes_at_once
 from lazyarr.ops.reducers import MONOIDS
 from lazyarr.routines.conventions import NO_VALUE, only
 from lazyarr.routines.reductions import reduce_by
@@ -51,21 +51,21 @@ def _outer(ufunc: np.ufunc) -> Any:
         a, b = as_array(a), as_array(b)
         return wrapped(ufunc)(a[(..., *[None] * b.ndim)], b, **options)
 
-    return routine(ufunc.outer, grows=True)(outer) if ufunc.nin == 2 and not ufunc.signature else None
+    return routine(ufunc.outer, grows=Growth.ALWAYS)(outer) if ufunc.nin == 2 and not ufunc.signature else None
 
 
 def _at(ufunc: np.ufunc) -> Any:
     combines = np.add if ufunc is np.subtract else ufunc
 
     def at(a: Any, indices: Any, b: Any = None, /) -> Any:
-        if not isinstance(a, ndarray | np.ndarray) or b is None:
+        if not isinstance(a, ndarray) or b is None:
             return EAGER
         target, items = as_array(a), key_items(indices)
         loop = resolve(ufunc, target.dtype, as_array(b).dtype)
         if (
             loop is None
             or {*loop.inputs, *loop.outputs} != {target.dtype}
-            or (target._host is None and writes_at_once(target))
+            or (is_lazy(target) and writes_at_once(target))
         ):
             return NotImplemented
         if not any(isinstance(x, Array) for x in items) or not (picks := picks_of(target, items)):

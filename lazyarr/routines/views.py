@@ -8,62 +8,28 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lazyarr.frontend.array import Array, Scalar, direct, layout_of, ndarray, view_of
-from lazyarr.frontend.cells import ReadOnly
-from lazyarr.frontend.dispatch import EAGER, FUNCTIONS, named_after, routine
-from lazyarr.frontend.fallback import through_numpy
-from lazyarr.frontend.order import common_order
-from lazyarr.frontend.recording import converted
-from lazyarr.frontend.results import get
-from lazyarr.frontend.writing import phantom
-from lazyarr.graph.layout import Layout
+from lazyarr.core.array import view_of
+from lazyarr.core.recording import layout_of
+from lazyarr.core.shortcuts import Outline
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, function_like, routine
+from lazyarr.frontend.api.results import arrays_in, get
+from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy, ndarray, phantom
+from lazyarr.frontend.exchange.fallback import through_numpy
+from lazyarr.frontend.recording.operands import converted
+from lazyarr.graph.layout import Layout, common_order, reshaped
 from lazyarr.routines.conventions import order_like
-from lazyarr.runtime.memory import address_of
-
-_ORIGIN = 1 << 12  # any address but 0
-
-
-class _Outline:
-    """To NumPy, an array with a given layout whose elements have no bytes. It can be viewed, and needs no memory."""
-
-    def __init__(self, layout: Layout) -> None:
-        data = (_ORIGIN + layout.offset, False)
-        self.__array_interface__ = {
-            "shape": layout.shape,
-            "strides": layout.strides,
-            "data": data,
-            "typestr": "|V0",
-            "descr": [("nothing", "u1", (0,))],  # NumPy 2.1 takes a plain V0 to be of unknown size, and copies.
-            "version": 3,
-        }
 
 
 def _by_outline(original: Any) -> None:
-    """Let NumPy's own function work out the layouts of its views, and raise its own errors."""
+    """The core lets NumPy's own function work out the views of a lazy array, if the other arguments are plain."""
 
-    @routine(original, computes=False)
     def function(*args: Any, **kwargs: Any) -> Any:
-        array = args[0] if args else None
         several = len(args) > 1 and original.__name__.startswith("atleast")
-        if not isinstance(array, Array) or array._host is not None or isinstance(array, Scalar) or several:
-            return EAGER
-        if not array.size or (original, array.ndim) in ((np.flip, 0), (np.unstack, 1)):  # Those give scalars.
-            return EAGER
-        whole = np.asarray(_Outline(layout_of(array)))
+        if args and not several and (arrays_in(args[1:]) or arrays_in(kwargs)):
+            return FUNCTIONS[original](args[0], *get(args[1:]), **get(kwargs))
+        return EAGER
 
-        def real(outline: Any) -> Any:
-            if outline is whole:
-                return array
-            if not isinstance(outline, np.ndarray):
-                return type(outline)(map(real, outline))
-            if not outline.size:
-                nothing = np.empty(outline.shape, array.dtype)
-                nothing.flags.writeable = outline.flags.writeable and array.flags.writeable
-                return direct(nothing, array)
-            layout = Layout(outline.shape, outline.strides, address_of(outline) - _ORIGIN)
-            return view_of(array, layout, None if outline.flags.writeable else ReadOnly(array._cell))
-
-        return real(original(whole, *get(args[1:]), **get(kwargs)))
+    routine(original, computes=False, shortcut=Outline())(function)
 
 
 for _name in (
@@ -75,55 +41,55 @@ for _name in (
 
 @routine(sliding_window_view, computes=False)
 def _windows(x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False) -> Any:
-    if type(x) is not ndarray or x._host is not None:
+    if type(x) is not ndarray or not is_lazy(x):
         return EAGER
     shape = sliding_window_view(phantom(x.shape), window_shape, axis).shape
-    _, strides, offset = layout_of(x)
+    strides, offset = x._layout.strides, x._layout.offset
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     layout = Layout(shape, (*strides, *(strides[k] for k in axes)), offset)
-    return view_of(x, layout, None if writeable else ReadOnly(x._cell)) if layout.size else EAGER
+    return view_of(x, layout, writeable) if layout.size else EAGER
 
 
 @routine(np.broadcast_arrays, computes=False)
 def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
     shape = np.broadcast_shapes(*map(np.shape, args))
-    if not all(type(x) is ndarray and x._host is None for x in args) or 0 in shape:
+    if not all(type(x) is ndarray and is_lazy(x) for x in args) or 0 in shape:
         return EAGER
     return tuple(x if x.shape == shape else view_of(x, layout_of(x).broadcast_to(shape)) for x in args)
 
 
 @routine(np.broadcast_to, computes=False)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
-    if not isinstance(array, Array) or array._host is not None:
+    if not isinstance(array, Array) or not is_lazy(array):
         return EAGER
     shape = np.broadcast_to(phantom(array.shape), shape).shape
     base = array.reshape(()) if isinstance(array, Scalar) else array
-    return view_of(base, layout_of(base).broadcast_to(shape), ReadOnly(base._cell)) if 0 not in shape else EAGER
+    return view_of(base, layout_of(base).broadcast_to(shape), False) if 0 not in shape else EAGER
 
 
-@routine(np.reshape, computes=False)
+@routine(np.reshape, computes=False, shortcut=Outline(reshapes=True))
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
-    if not isinstance(a, Array) or a._host is not None or order not in ("C", "F", "A"):
+    if not isinstance(a, Array) or not is_lazy(a) or order not in ("C", "F", "A"):
         return EAGER
     shape = phantom(a.shape).reshape(shape).shape
     axes = order_like(a, order)
     fortran = order == "F" or axes != sorted(axes)
 
-    def reshaped(array: Array) -> Layout | None:
-        layout = layout_of(array).transposed(axes).reshaped(shape[::-1] if fortran else shape)
+    def in_place(array: Array) -> Layout | None:
+        layout = reshaped(layout_of(array).transposed(axes), shape[::-1] if fortran else shape)
         return layout.transposed(range(len(shape))[::-1]) if layout and fortran else layout
 
-    if not copy and (layout := reshaped(a)):
+    if not copy and (layout := in_place(a)):
         return view_of(a, layout)
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     packed = converted(a, a.dtype, axes)
-    return view_of(packed, reshaped(packed))  # type: ignore[arg-type]
+    return view_of(packed, in_place(packed))  # type: ignore[arg-type]
 
 
-@routine(np.ravel, computes=False)
+@routine(np.ravel, computes=False, shortcut=Outline(reshapes=True))
 def ravel(a: Any, order: Any = "C") -> Any:
-    if not isinstance(a, Array) or a._host is not None:
+    if not isinstance(a, Array) or not is_lazy(a):
         return EAGER
     # Unlike a copy's "K", this one lets a broadcast axis stay where it is.
     axes = common_order(a.ndim, [layout_of(a)]) if order == "K" else order_like(a, order or "C")
@@ -135,39 +101,20 @@ def ravel(a: Any, order: Any = "C") -> Any:
 
 def _by_metadata(original: Any) -> None:
     def function(*args: Any, **kwargs: Any) -> Any:
-        return original(
-            *(
-                phantom(x.shape, x.dtype) if isinstance(x, Array) and x._host is None else getattr(x, "_host", x)
-                for x in args
-            ),
-            **(kwargs and get(kwargs)),
-        )
+        return original(*(phantom(x.shape, x.dtype) if isinstance(x, Lazy) else x for x in args), **get(kwargs))
 
-    FUNCTIONS[original] = named_after(original, function)
+    FUNCTIONS[original] = function_like(original, function, unwraps=0)
 
 
 for _name in ["shape", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj", "common_type"]:
     _by_metadata(getattr(np, _name))
 
 
-def ndim(a: Any) -> int:
-    """The number of axes."""
-    return a.ndim if isinstance(a, Array) else np.ndim(a)
+def _by_attribute(original: Any, general: Any) -> None:
+    FUNCTIONS[original] = function_like(original, general, unwraps=0)
 
 
-def isscalar(element: Any) -> bool:
-    """As `numpy.isscalar`, and true of lazy scalars."""
-    return isinstance(element, Scalar) or np.isscalar(element)
-
-
-def real(val: Any) -> Any:
-    """The real part, as a view."""
-    return val.real if isinstance(val, Array) else through_numpy(np.real, (val,), {})
-
-
-def imag(val: Any) -> Any:
-    """The imaginary part, as a view."""
-    return val.imag if isinstance(val, Array) else through_numpy(np.imag, (val,), {})
-
-
-FUNCTIONS.update({getattr(np, f.__name__): f for f in (ndim, isscalar, real, imag)})
+_by_attribute(np.ndim, lambda a: a.ndim if isinstance(a, Lazy) else np.ndim(a))
+_by_attribute(np.isscalar, lambda element: isinstance(element, Scalar) or np.isscalar(element))
+_by_attribute(np.real, lambda val: val.real if isinstance(val, Lazy) else through_numpy(np.real, (val,), {}))
+_by_attribute(np.imag, lambda val: val.imag if isinstance(val, Lazy) else through_numpy(np.imag, (val,), {}))

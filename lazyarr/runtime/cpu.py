@@ -14,12 +14,12 @@ from lazyarr.codegen.program import Pass, Program, Wave
 from lazyarr.codegen.signature import Signature
 from lazyarr.codegen.target import Target
 from lazyarr.core import executable
+from lazyarr.core.buffer import Buffer, allocate
+from lazyarr.core.driver import END, TURN
 from lazyarr.core.threads import available_cores
 from lazyarr.ir.verifier import InvalidIR
 from lazyarr.runtime import cache, jit
 from lazyarr.runtime.device import Device, Found, Job, Listing
-from lazyarr.runtime.driver import END, TURN
-from lazyarr.runtime.memory import Buffer, allocate
 
 # Each thread must get this many operations of each kernel, which take about 8 us. `2*a + 3*b` is 14 an element:
 # on 10,000 a second thread gains nothing, and on 50,000 it turns 30 us into 23.

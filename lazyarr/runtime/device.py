@@ -59,7 +59,7 @@ class Listing(NamedTuple):
 
 
 class Device(ABC):
-    """A place for buffers and kernels. Each buffer has the `word`, `memory` and `is_shared` of `memory.Buffer`."""
+    """A place for buffers and kernels. Each buffer has the `word`, `memory`, `view` and flags of a `Buffer`."""
 
     name: str
 

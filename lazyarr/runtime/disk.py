@@ -15,6 +15,7 @@ except ImportError:
 
 MAX_BYTES = 1 << 26  # about ten thousand kernels
 SUFFIX = ".lazyarr-kernel"
+RECORDS = "records"  # the shelf for all that is no kernel, which has a cap of its own
 _DIGEST_BYTES = 32
 
 
@@ -29,9 +30,9 @@ def digest(content: bytes) -> bytes:
     return blake2b(content, digest_size=_DIGEST_BYTES).digest()
 
 
-def fetch(key: bytes, build: Callable[[], bytes]) -> tuple[bytes, bool]:
+def fetch(key: bytes, build: Callable[[], bytes], shelf: str = "") -> tuple[bytes, bool]:
     """What is on disk for `key`, or else `build()`; and whether it was built."""
-    folder, name = directory(), digest(key).hex() + SUFFIX
+    folder, name = os.path.join(directory(), shelf), digest(key).hex() + SUFFIX
     if found := _read(folder, name):
         return found, False
     _write(folder, name, built := build())
@@ -53,6 +54,7 @@ def _read(folder: str, name: str) -> bytes | None:
 def _write(folder: str, name: str, content: bytes) -> None:
     """The cache is disposable: a failed write costs a compile, and a torn one fails its checksum."""
     with contextlib.suppress(OSError):
+        os.makedirs(directory(), mode=0o700, exist_ok=True)
         os.makedirs(folder, mode=0o700, exist_ok=True)
         if name.startswith("00"):  # one write in 256, however short-lived the processes are
             _trim(folder)

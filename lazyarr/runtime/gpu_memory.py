@@ -7,13 +7,14 @@ import itertools
 import time
 import weakref
 from collections.abc import Iterator
-from sys import getrefcount
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyarr.runtime import memory
+from lazyarr.core.buffer import Buffer, allocate, count_allocated
+from lazyarr.core.layout import Layout
+from lazyarr.ir.kernel import span
 from lazyarr.runtime.device import transfer_listeners
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class DeviceBuffer:
 
     __slots__ = ("__weakref__", "block", "device", "mirror", "nbytes", "parts_read", "word")
 
-    borrowed = False
+    borrowed = lasting = False
 
     def __init__(self, device: Gpu, block: Block, nbytes: int) -> None:
         self.device, self.block, self.nbytes, self.word = device, block, nbytes, block.word
@@ -58,12 +59,8 @@ class DeviceBuffer:
     def __del__(self) -> None:
         self.device.pool.give_back(self.block)
 
-    def is_shared(self) -> bool:
-        """Whether anything but one node can see this memory."""
-        return getrefcount(self) > _ONE_HOLDER
-
-    def download(self, start: int, stop: int) -> memory.Buffer:
-        copy = memory.allocate(stop - start)
+    def download(self, start: int, stop: int) -> Buffer:
+        copy = allocate(stop - start)
         if stop > start:
             self.device.synchronize()
             with transfer(self.device.name, "cpu", stop - start):
@@ -77,24 +74,17 @@ class DeviceBuffer:
             _remember(self)
         return mirror
 
-    def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.ndarray(shape, dtype, self.memory)
-
-    def window(self, start: int, stop: int) -> NDArray[Any]:
-        """A copy of these bytes."""
+    def view(self, dtype: np.dtype[Any], layout: Layout) -> NDArray[Any]:
+        """A copy of the elements. Only the part that they span is fetched, at first."""
+        low, high = span(layout.offset, layout.strides, layout.shape) if layout.size else (0, -1)
+        start, stop = low * dtype.itemsize, (high + 1) * dtype.itemsize
         self.parts_read += 1
-        if self.mirror is None and stop - start < PART_SHARE * self.nbytes and self.parts_read <= MAX_PARTS:
-            return self.download(start, stop).memory
-        return self.memory[start:]
+        is_part = self.mirror is None and stop - start < PART_SHARE * self.nbytes and self.parts_read <= MAX_PARTS
+        part = self.download(start, stop).memory if is_part else self.memory[start:]
+        strides = [stride * dtype.itemsize for stride in layout.strides]
+        return np.ndarray(layout.shape, dtype, part, (layout.offset - low) * dtype.itemsize, strides)
 
 
-class _Probe:
-    def count(self) -> int:
-        return getrefcount(self)
-
-
-_holder = [_Probe()]
-_ONE_HOLDER = _holder[0].count()
 _mirrored: list[weakref.ref[DeviceBuffer]] = []  # oldest first
 
 
@@ -130,7 +120,7 @@ class Pool:
         if size > self.largest:
             name = self.device.name
             raise MemoryError(f"an array of {nbytes:,} bytes is over the limit of {self.largest:,} on {name}")
-        memory.pool.allocated += nbytes  # It tells when to look at how much the pending graph pins.
+        count_allocated(nbytes)  # It tells when to look at how much the pending graph pins.
         for key, block in reversed(self.idle.copy().items()):
             if block.size == size and self.idle.pop(key, None) is not None:
                 return DeviceBuffer(self.device, block, nbytes)

@@ -56,7 +56,7 @@ def _code_digest() -> bytes | None:
         return disk.digest(b"".join(_file_digest(path) for path, *_ in stamps))
 
     # Reading the files takes several times as long as listing them, so the digest is kept under their stamps.
-    return disk.fetch(repr(stamps).encode(), read)[0] if max(times) < now - TICK_NS else read()
+    return disk.fetch(repr(stamps).encode(), read, disk.RECORDS)[0] if max(times) < now - TICK_NS else read()
 
 
 def _file_digest(path: str) -> bytes:

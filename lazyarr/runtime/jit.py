@@ -38,7 +38,7 @@ def _description() -> list[str]:
         return "\n".join([str(llvm.llvm_version_info), *processor]).encode()
 
     machine = identity.machine()
-    return (disk.fetch(identity.compiler() + machine, ask)[0] if machine else ask()).decode().split("\n")
+    return (disk.fetch(identity.compiler() + machine, ask, disk.RECORDS)[0] if machine else ask()).decode().split("\n")
 
 
 @functools.cache

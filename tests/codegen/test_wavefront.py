@@ -17,10 +17,10 @@ def waves(monkeypatch):
     monkeypatch.setattr(wavefront, "MIN_BYTES", 1 << 16)
     monkeypatch.setattr(wavefront, "SLICE_BYTES", 1 << 15)
     monkeypatch.setattr(wavefront, "_wave", lambda *args: found.append(turns := plan(*args)) or turns)
-    evaluation._runnable.cache_clear()
+    evaluation.plans.clear()
     with la.config(device="cpu"):
         yield found
-    evaluation._runnable.cache_clear()
+    evaluation.plans.clear()
 
 
 def diffuse(xp, u, steps, up=1, down=1):

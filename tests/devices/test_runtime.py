@@ -146,7 +146,7 @@ from lazyarr.runtime import cache
 cache.MAX_LOADED = 0
 with concurrent.futures.ThreadPoolExecutor(1) as thread:
     x = thread.submit(lambda: la.ones(3, device="cuda").eval()).result()
-evaluation._runnable.cache_clear()
+evaluation.plans.clear()
 print(x.sum())
 """
     assert emulated(program) == "3.0\n"

@@ -10,6 +10,7 @@ from tests.devices import machines
 from tests.differential.machine import Failure, explore
 
 # Hypothesis starts each batch with simple programs, and the time is looked at between batches.
+# On the CPU, every other batch has the default settings.
 BATCH = 40
 
 
@@ -22,7 +23,13 @@ def main():
     deadline, agreed, failures = time.monotonic() + 60 * options.minutes, set(), 0
     for seed in itertools.count(options.seed):
         try:
-            explore(machines.device(options.device), BATCH, seed, agreed)
+            explore(
+                machines.device(options.device),
+                BATCH,
+                seed,
+                agreed,
+                as_users_run=options.device == "cpu" and seed % 2 == 1,
+            )
         except Failure as failure:
             failures += 1
             print(failure.report())

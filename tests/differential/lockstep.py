@@ -12,6 +12,7 @@ import numpy
 
 import lazyarr as la
 from lazyarr.codegen import cpu_lanes, program, wavefront
+from lazyarr.engine import earning
 from lazyarr.fusion import choices
 
 
@@ -129,14 +130,19 @@ class LazySide(Side):
         return [got if isinstance(x, la.ndarray) else numpy.array(got) for x, got in zip(arrays, la.get(arrays))]
 
     def frozen(self, x):
-        return numpy.asarray(x) if isinstance(x, la.ndarray) else numpy.array(x)
+        return numpy.asarray(x) if type(x) is la.ndarray else numpy.array(x)
 
 
 @contextlib.contextmanager
-def configured(small_caches=False, **options):
-    """With `small_caches`, arrays of kilobytes take the paths of those that outgrow the processor's caches."""
+def configured(small_caches=False, asking=True, **options):
+    """With `small_caches`, arrays of kilobytes take the paths of those that outgrow the processor's caches.
+
+    Without `asking`, `eval` and `get` earn no plan, as in a program that never calls them.
+    """
     with contextlib.ExitStack() as stack:
         stack.enter_context(la.config(**options))
+        if not asking:
+            stack.enter_context(mock.patch.multiple(earning, VARIANTS_ON_TRUST=0))
         if small_caches:
             stack.enter_context(mock.patch.multiple(wavefront, MIN_BYTES=1 << 10, SLICE_BYTES=1 << 13))
             stack.enter_context(mock.patch.multiple(choices, POINTS_PER_CELL=1))

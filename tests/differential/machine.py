@@ -12,7 +12,7 @@ from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
 from tests.differential.expressions import Unfit
 from tests.differential.lockstep import Disagreement, Lockstep
 from tests.differential.shrinking import shrink
-from tests.differential.statements import Statements
+from tests.differential.statements import AROUND_THRESHOLDS, SHAPES, Statements
 
 STEPS = 10
 SEEDS = st.integers(0, 2**64 - 1)
@@ -29,15 +29,18 @@ def _step(**weights):
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, device, agreed):
+    def __init__(self, device, agreed, as_users_run):
         super().__init__()
+        self.as_users_run = as_users_run
         self.device, self.agreed, self.both, self.failed = device, agreed, None, False
 
     @initialize(seed=SEEDS)
     def start(self, seed):
         self.rng = random.Random(seed)
         self.both = Lockstep()
-        self.statements = Statements(self.both, self.rng, self.device)
+        self.statements = Statements(
+            self.both, self.rng, self.device, AROUND_THRESHOLDS if self.as_users_run else SHAPES
+        )
         eager_size = self.rng.choice([0, 0, 0, DEFAULT_EAGER_SIZE, self.statements.size * 3 // 4])
         self.both.settings = {
             "device": self.device,
@@ -47,6 +50,10 @@ class Machine(RuleBasedStateMachine):
             "small_caches": self.rng.random() < 0.4,
             "fusion": self.rng.random() < 0.95,
         }
+        if self.as_users_run:  # Some programs scale the limits down, and most have what they show computed unfused.
+            scaled = max(self.statements.size // self.rng.choice([3, 40, 1000]), 1)
+            eager_size = self.rng.choice([DEFAULT_EAGER_SIZE] * 3 + [scaled])
+            self.both.settings = {"device": self.device, "eager_size": eager_size, "asking": self.rng.random() < 0.3}
         self.add({"load": 1}, seed)
 
     map_step = _step(compute=6, mix_rows=3, look_up=1, load=1, copy=1, view=1)
@@ -96,7 +103,7 @@ class Failure(BaseException):
         return f"{self}\n\n{call(self.lines)}\n\nShortened:\n\n{call(shrink(self.lines, self.settings))}"
 
 
-def explore(device, programs, seed, agreed):
+def explore(device, programs, seed, agreed, as_users_run=False):
     """Run so many programs, adding a hash of each to the set `agreed`. The first disagreement raises `Failure`."""
     settings = hypothesis.settings(
         max_examples=programs,
@@ -108,4 +115,6 @@ def explore(device, programs, seed, agreed):
     )
     # Hypothesis also draws numbers that it finds in imported source, so any edit would change what a seed means.
     with mock.patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True):
-        run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine(device, agreed)), settings=settings)
+        run_state_machine_as_test(
+            hypothesis.seed(seed)(lambda: Machine(device, agreed, as_users_run)), settings=settings
+        )

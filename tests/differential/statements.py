@@ -33,14 +33,26 @@ SHAPES = [
     [(130, 300), (130, 300)],  # several tiles of rows, and of a transpose
     [(40, 70), (1000, 2200)],  # sweeps over columns
 ]
+# For the default settings: sizes on both sides of each limit of the policy and of the memory pool.
+AROUND_THRESHOLDS = [
+    [(1, 5), (1, 5)],
+    [(3, 9), (3, 9), (3, 9)],
+    [(8190, 8194)],  # small or large
+    [(88, 93), (88, 93)],
+    [(30, 34), (250, 262)],  # a row or not, of a small or a large array
+    [(30, 34), (8190, 8194)],  # large rows, and modest selections
+    [(4090, 4100), (3, 6)],  # remembered snapshots, and products by loops or by BLAS
+    [(32_760, 32_776)],  # pooled memory
+    [(150, 200), (100, 200)],
+]
 MAX_VARIABLES = 6
 
 
 class Statements:
-    def __init__(self, both, rng, device):
+    def __init__(self, both, rng, device, shapes=SHAPES):
         self.can_borrow = device == "cpu"  # Borrowed memory stays on the host, and devices do not mix.
         self.value, self.rng = both.value, rng
-        self.shape = tuple(rng.randint(*extents) for extents in rng.choice(SHAPES))
+        self.shape = tuple(rng.randint(*extents) for extents in rng.choice(shapes))
         if len(self.shape) == 2 and max(self.shape) <= 300 and rng.random() < 0.5:
             self.shape = (self.shape[0],) * 2
         # Memory is reused between arrays of one item size, so most of a program keeps to one dtype.

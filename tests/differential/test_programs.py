@@ -16,3 +16,13 @@ def test_random_programs_agree_with_numpy(device):
     except Failure as failure:
         pytest.fail(failure.report(), pytrace=False)
     assert len(agreed) > programs // 2
+
+
+@pytest.mark.cpu_only
+def test_random_programs_agree_at_the_default_settings():
+    agreed = set()
+    try:
+        explore("cpu", PROGRAMS["cpu"], 1, agreed, as_users_run=True)
+    except Failure as failure:
+        pytest.fail(failure.report(), pytrace=False)
+    assert len(agreed) > PROGRAMS["cpu"] // 2

@@ -14,9 +14,9 @@ HOST = np.linspace(0.1, 1, 40000)
 
 @pytest.fixture
 def fresh_plans():
-    evaluation._runnable.cache_clear()
+    evaluation.plans.clear()
     yield
-    evaluation._runnable.cache_clear()
+    evaluation.plans.clear()
 
 
 @pytest.mark.parametrize("mode", [{"checked": True}, {"fusion": False}])
@@ -48,7 +48,7 @@ def test_checked_mode_refuses_a_strided_access_out_of_bounds(monkeypatch, fresh_
 
 @pytest.mark.parametrize("index", [-1, 40000, 10**15])
 def test_checked_mode_stops_a_gather_out_of_bounds(index):
-    from lazyarr.frontend.gathering import lookup
+    from lazyarr.frontend.recording.gathering import lookup
 
     with la.config(checked=True, device="cpu"), pytest.raises(InvalidIR, match="out of bounds"):
         lookup(la.asarray(HOST), la.asarray([0] * 99 + [index])).eval()

@@ -9,7 +9,7 @@ from scipy import stats
 
 import lazyarr as la
 from lazyarr.extending import philox
-from lazyarr.frontend.recording import elementwise
+from lazyarr.frontend.recording.operands import elementwise
 from lazyarr.ops import table
 
 # From the known-answer tests published with Random123: counter, key, result.

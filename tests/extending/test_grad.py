@@ -14,8 +14,8 @@ from scipy.optimize import minimize, rosen_der
 
 import lazyarr as la
 from lazyarr import numexpr
+from lazyarr.core.context import tapes
 from lazyarr.frontend.array import Array, is_pending
-from lazyarr.graph.tape import tapes
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -207,7 +207,7 @@ def test_values_are_ordinary_arrays_afterwards_and_the_tape_lets_go():
     def f(x):
         kept.append(2 * x)
         y = la.exp(x).eval()
-        nodes.append(weakref.ref(y._cell.node))
+        nodes.append(weakref.ref(y._storage.node))
         return y.sum()
 
     la.grad(f)(X)

@@ -56,8 +56,8 @@ def test_the_caller_owns_what_it_gets(export):
         host[0] = 7
 
 
-def test_numpy_asarray_is_a_read_only_snapshot():
-    x = la.arange(8.0) + 1
+def test_numpy_asarray_of_a_large_array_is_a_read_only_snapshot():
+    x = (la.arange(20_000.0) + 1)[:8]
     x[0] = x[1]
     host = np.asarray(x)
     with pytest.raises(ValueError, match="read-only"):
@@ -83,8 +83,8 @@ def test_dlpack_shares_memory_but_not_with_what_is_pending():
 
 
 def test_buffers_are_snapshots_unless_they_are_to_be_written():
-    x = la.arange(8, dtype="u1") + 1
-    snapshot = memoryview(x) if sys.version_info >= (3, 12) else x.__buffer__(0)
+    x = la.ones(20_000, dtype="u1")
+    snapshot = memoryview(x)
     x.__buffer__(1)[0] = 9
     assert snapshot.readonly and snapshot[0] == 1 and (x + 1)[0] == 10
 

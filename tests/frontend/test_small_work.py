@@ -11,8 +11,8 @@ import pytest
 import lazyarr as la
 from asv_bench import drop_in
 from lazyarr.engine import evaluation
+from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
-from lazyarr.frontend import passing
 from lazyarr.runtime.memory import pool
 
 N = 300
@@ -66,10 +66,10 @@ def gaps(xp, a, b):
 @pytest.mark.parametrize("loop", [recurrence, history, gaps])
 def test_large_rows_are_not_planned_one_by_one(loop):
     a, b = np.random.default_rng(0).random((2, 150, 10_000))
-    before = evaluation._runnable.cache_info().misses
+    before = Runnable.made
     got = loop(la, la.array(a), la.array(b)).get()
     np.testing.assert_array_equal(got, loop(np, a, b))
-    assert evaluation._runnable.cache_info().misses - before < 40
+    assert Runnable.made - before < 40
 
 
 def population(xp, n, turns=45):
@@ -88,13 +88,13 @@ def population(xp, n, turns=45):
 
 
 def test_a_shrinking_population_is_not_planned_on_each_turn_and_has_the_same_bits(monkeypatch):
-    before = evaluation._runnable.cache_info().misses
+    before = Runnable.made
     got = la.get(population(la, 40_000))
-    between = evaluation._runnable.cache_info().misses
-    monkeypatch.setattr(passing, "drifts", lambda shape: False)
+    between = Runnable.made
+    monkeypatch.setattr(evaluation, "repays_a_plan", lambda *_: True)
     for x, y in zip(got, la.get(population(la, 40_000))):
         np.testing.assert_array_equal(x, y, strict=True)
-    assert 2 * (between - before) < evaluation._runnable.cache_info().misses - between
+    assert 2 * (between - before) < Runnable.made - between
 
 
 def test_a_pending_exponent_gives_the_same_bits_as_the_length_drifts():
@@ -111,12 +111,12 @@ def test_a_loop_that_reads_on_each_turn_settles_on_its_plans():
     u, crest, damping = la.arange(N * N * 1.0).reshape(N, N), la.zeros((N, N)), la.ones(N)
     for turn in range(40):
         if turn == 8:
-            before = evaluation._runnable.cache_info().misses
+            before = Runnable.made
         for _ in range(10):
             u = (u + u[::-1]) * 0.5 * damping[:, None]
         crest = la.maximum(crest, u * 2)
         assert u.max() == N * (N + 1) / 2 - 1
-    assert evaluation._runnable.cache_info().misses == before
+    assert Runnable.made == before
     assert crest.max() == N * (N + 1) - 2
 
 

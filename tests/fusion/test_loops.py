@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.frontend import pending
+from lazyarr.frontend.recording import cuts
 from lazyarr.graph.node import Node
 from lazyarr.runtime.memory import pool
 
@@ -102,7 +102,7 @@ def normalisations(x, count):
 @pytest.mark.parametrize("program", [chain, many_results, row_by_row, normalisations])
 def test_planning_grows_linearly(program, monkeypatch):
     """The work is counted in calls, which unlike time are the same on every run."""
-    monkeypatch.setattr(pending, "MAX_OPERATIONS", 1 << 30)
+    monkeypatch.setattr(cuts, "MAX_OPERATIONS", 1 << 30)
 
     def calls(operations):
         results, count = program(la.asarray(np.ones((30, 40))), operations), 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.frontend.gathering import lookup
+from lazyarr.frontend.recording.gathering import lookup
 
 VALUES = np.random.default_rng(0).random(50_000)
 

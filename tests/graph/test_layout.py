@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 
-from lazyarr.graph.layout import Layout, box_of, dense
+from lazyarr.graph.layout import Layout, box_of, coordinates, dense, flipped, reshaped, through
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 shapes = array_shapes(min_dims=1, max_dims=3, max_side=6)
@@ -46,7 +46,7 @@ def test_transposes_flips_and_broadcasts(view, data):
     layout, order = layout_of(view), data.draw(st.permutations(range(view.ndim)))
     wider = (2, *(3 if n == 1 else n for n in view.shape))
     np.testing.assert_array_equal(positions(layout.transposed(order)), view.transpose(order))
-    np.testing.assert_array_equal(positions(layout.flipped(order[:2])), np.flip(view, order[:2]))
+    np.testing.assert_array_equal(positions(flipped(layout, order[:2])), np.flip(view, order[:2]))
     np.testing.assert_array_equal(positions(layout.broadcast_to(wider)), np.broadcast_to(view, wider))
     assert layout.is_dense() == view.flags.c_contiguous
 
@@ -64,10 +64,10 @@ def test_collapsing_keeps_the_walk_and_leaves_nothing_to_collapse(view):
 @given(views(), st.data())
 def test_reshaping_succeeds_where_numpy_gives_a_view(view, data):
     shape = data.draw(shapes_of_size(view.size))
-    reshaped, expected = layout_of(view).reshaped(shape), view.reshape(shape)
-    assert (reshaped is not None) == np.shares_memory(view, expected)
-    if reshaped:
-        np.testing.assert_array_equal(positions(reshaped), expected)
+    found, expected = reshaped(layout_of(view), shape), view.reshape(shape)
+    assert (found is not None) == np.shares_memory(view, expected)
+    if found:
+        np.testing.assert_array_equal(positions(found), expected)
 
 
 @quick
@@ -75,7 +75,7 @@ def test_reshaping_succeeds_where_numpy_gives_a_view(view, data):
 def test_composition_is_right_and_needs_no_copy_without_a_reshape(inner, data):
     shape = data.draw(st.just(inner.shape) | shapes_of_size(inner.size))
     outer = data.draw(views(shape))
-    composed = layout_of(outer).through(layout_of(inner))
+    composed = through(layout_of(outer), layout_of(inner))
     assert composed or shape != inner.shape
     if composed:
         np.testing.assert_array_equal(positions(composed), inner.ravel()[outer])
@@ -87,7 +87,7 @@ def test_coordinates_are_found_exactly_where_they_are_linear(shape, data):
     walk = data.draw(views(data.draw(shapes_of_size(math.prod(shape)))))
     expected = np.stack(np.unravel_index(walk.ravel(), shape)).reshape(len(shape), *walk.shape)
     steps = [np.diff(index, axis=axis) for index in expected for axis in range(walk.ndim)]
-    found = layout_of(walk).coordinates(shape)
+    found = coordinates(layout_of(walk), shape)
     assert (found is not None) == all(len(np.unique(step)) <= 1 for step in steps)
     if found:
         np.testing.assert_array_equal([positions(x) for x in found], expected)

@@ -59,7 +59,7 @@ def test_functions_give_what_they_give_for_numpy(call):
 def test_a_write_into_our_array_works_or_fails_loudly():
     x = la.arange(12.0) * 2
     with pytest.raises((RuntimeError, TypeError, ValueError)):
-        ndimage.uniform_filter(x, 3, output=la.zeros(12))
+        ndimage.uniform_filter(la.arange(20_000.0), 3, output=la.zeros(20_000))
     assert special.cbrt(x, out=x) is x
     np.testing.assert_allclose(x, np.cbrt(np.arange(12.0) * 2))
 

@@ -75,7 +75,7 @@ def test_a_read_only_cache_is_still_read(tmp_path):
 @needs_our_linker
 def test_a_cache_with_every_entry_damaged_mends_itself(tmp_path):
     compiles(start(tmp_path))
-    for entry in tmp_path.iterdir():
+    for entry in tmp_path.rglob("*.*"):
         entry.write_bytes(entry.read_bytes()[:-1] + b"\xfe\xfe")
     assert [compiles(start(tmp_path)), compiles(start(tmp_path, WITHOUT_LLVM))] == [1, 0]
 

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyarr.core.array import result
+from lazyarr.core.context import tapes
+from lazyarr.core.recording import located, snapshot
 from lazyarr.extending.gradients.linear import Linear, chain, of_nodes, summing
 from lazyarr.extending.gradients.terms import as_lazy, as_node
-from lazyarr.frontend.array import Array, located, result
-from lazyarr.frontend.borrowing import snapshot
-from lazyarr.frontend.hosting import read
-from lazyarr.frontend.order import memory_order
-from lazyarr.frontend.recording import cast, spread
-from lazyarr.graph.layout import Layout, Shape
-from lazyarr.graph.node import Node, view
-from lazyarr.graph.tape import Form, tapes
+from lazyarr.frontend.array import Array, is_lazy
+from lazyarr.frontend.exchange.memory import read
+from lazyarr.graph.layout import Layout, Shape, memory_order
+from lazyarr.graph.node import Node, cast, spread, view
+from lazyarr.graph.tape import Form
 from lazyarr.ir.kernel import PARALLEL, REDUCED
 
 CONTRACTION = "contraction"
@@ -33,7 +33,7 @@ class Axes(NamedTuple):
 def recorded(value: Array, operands: Sequence[Array], labels: Sequence[Sequence[Any]], kept: Sequence[Any]) -> Any:
     """`value` as a function of the operands. It is their product, summed over the labels that are not `kept`."""
     letters = dict(zip(dict.fromkeys(label for own in labels for label in own), string.ascii_letters))
-    node, layout = located(value) if value._host is None else snapshot(np.asarray(read(value)))
+    node, layout = located(value) if is_lazy(value) else snapshot(np.asarray(read(value)))
     args, axes = [], []
     for operand, own in zip(operands, labels):
         source, place = located(operand)

@@ -7,10 +7,10 @@ import operator
 from typing import NamedTuple
 
 from lazyarr.extending.gradients.terms import formula
-from lazyarr.frontend.recording import apply, spread
+from lazyarr.frontend.recording.operands import apply
 from lazyarr.fusion.choices import MAX_PIECES
 from lazyarr.graph.layout import Layout, Shape, box_of
-from lazyarr.graph.node import UPDATE, VIEW, Node, scalar, update, view
+from lazyarr.graph.node import UPDATE, VIEW, Node, scalar, spread, update, view
 from lazyarr.ir.kernel import span
 from lazyarr.ops.elements import DType
 

@@ -12,12 +12,11 @@ import numpy as np
 
 from lazyarr.extending.gradients.flows import Flow, blank, part, written, zero
 from lazyarr.extending.gradients.terms import formula
-from lazyarr.frontend.gathering import gathered
-from lazyarr.frontend.order import memory_order
-from lazyarr.frontend.recording import INT64, cast, spread
-from lazyarr.frontend.reducing import scanned
-from lazyarr.graph.layout import Layout, Shape, dense
-from lazyarr.graph.node import REDUCE, SCATTER, Node, Reduction, Scatter, update, view
+from lazyarr.frontend.recording.gathering import gathered
+from lazyarr.frontend.recording.operands import INT64
+from lazyarr.frontend.recording.reducing import scanned
+from lazyarr.graph.layout import Layout, Shape, dense, flipped, memory_order
+from lazyarr.graph.node import REDUCE, SCATTER, Node, Reduction, Scatter, cast, spread, update, view
 from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED
 from lazyarr.ops.elements import DType
 
@@ -112,7 +111,7 @@ def viewing(layout: Layout, source: Node) -> Linear:
             flow = Flow(summed(flow.values(), layout.shape, roles))
         flips = [axis for axis, stride in enumerate(walk.strides) if stride < 0]
         order = memory_order(walk.shape, walk.strides)
-        region, inverse = (x.flipped(flips).transposed(order) for x in (walk, dense(walk.shape)))
+        region, inverse = (flipped(x, flips).transposed(order) for x in (walk, dense(walk.shape)))
         if region.covers(size):
             return Flow(part(flow.node, inverse), flow.mask and part(flow.mask, inverse))
         if _hits_twice(region):
@@ -152,7 +151,7 @@ def _scattered(node: Node, layout: Layout, offsets: Node, shape: Shape) -> Node:
 
 
 def accumulating(shape: Shape, roles: str) -> Linear:
-    flip = dense(shape).flipped([roles.index(SCANNED)])
+    flip = flipped(dense(shape), [roles.index(SCANNED)])
 
     def forward(node: Node) -> Node:
         return scanned("add", spread(node, shape), shape, roles)
@@ -167,7 +166,7 @@ def shifted(node: Node, shape: Shape, axis: int, by: int, fill: Node) -> Node:
     strides = dense(shape).strides
     box = Layout((*shape[:axis], shape[axis] - abs(by), *shape[axis + 1 :]), strides)
     box = box.transposed([axis for axis, n in enumerate(box.shape) if n > 1])
-    source, target = (box._replace(offset=max(start, 0) * strides[axis]) for start in (-by, by))
+    source, target = (Layout(box.shape, box.strides, max(start, 0) * strides[axis]) for start in (-by, by))
     return update(spread(fill, shape), target, part(node, source))
 
 

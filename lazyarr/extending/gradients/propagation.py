@@ -10,9 +10,8 @@ from lazyarr.engine.settings import current
 from lazyarr.extending.gradients.flows import Flow, Total, blank
 from lazyarr.extending.gradients.linear import Step
 from lazyarr.extending.gradients.rules import linearise
-from lazyarr.frontend.pending import MAX_OPERATIONS, compute
-from lazyarr.frontend.recording import spread
-from lazyarr.graph.node import Node
+from lazyarr.frontend.recording.cuts import MAX_OPERATIONS, compute
+from lazyarr.graph.node import Node, spread
 from lazyarr.graph.tape import Tape
 
 # The derivative of a long loop is cut where the loop itself was evaluated, so that it repeats as the
@@ -79,5 +78,4 @@ def propagate(junctions: list[Junction], seeds: Iterable[tuple[Node, Node]], wan
 
 def _cut(flows: Sequence[Flow]) -> None:
     pending = list(dict.fromkeys(node for flow in flows for node in (flow.node, flow.mask) if node and node.args))
-    pinning, deep = cuts.choose(pending, cuts.DEEP)
-    compute([(node, current().device) for node in pinning + deep])
+    compute([(node, current().device) for node in cuts.choose(pending, cuts.DEEP)])

@@ -13,11 +13,26 @@ from lazyarr.extending.gradients import contractions, linear
 from lazyarr.extending.gradients.flows import blank, zero
 from lazyarr.extending.gradients.linear import Linear, broadcasting, chain, masking, scaling, summing
 from lazyarr.extending.gradients.terms import as_lazy, as_node, formula
-from lazyarr.frontend.gathering import gathered
-from lazyarr.frontend.recording import INT64, cast, constant, spread
-from lazyarr.frontend.reducing import positions, scanned
+from lazyarr.frontend.recording.gathering import gathered
+from lazyarr.frontend.recording.operands import INT64
+from lazyarr.frontend.recording.reducing import positions, scanned
 from lazyarr.graph.layout import Layout, Shape
-from lazyarr.graph.node import GATHER, MAP, REDUCE, REQUIRE, SCAN, SCATTER, UPDATE, VIEW, Node, Reduction, Scatter
+from lazyarr.graph.node import (
+    GATHER,
+    MAP,
+    REDUCE,
+    REQUIRE,
+    SCAN,
+    SCATTER,
+    UPDATE,
+    VIEW,
+    Node,
+    Reduction,
+    Scatter,
+    cast,
+    constant,
+    spread,
+)
 from lazyarr.graph.tape import Form
 from lazyarr.ir.kernel import REDUCED, SCANNED
 from lazyarr.ops.derivatives import DERIVATIVES

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from lazyarr.core.context import errors_raise
 from lazyarr.extending.gradients import contractions
+from lazyarr.frontend.api.dispatch import FUNCTIONS
+from lazyarr.frontend.api.results import arrays_in, map_arrays
 from lazyarr.frontend.array import Array, Scalar
-from lazyarr.frontend.dispatch import FUNCTIONS
-from lazyarr.frontend.fallback import through_numpy
-from lazyarr.frontend.recording import as_array, errors_raise, has_kernels
-from lazyarr.frontend.results import arrays_in, map_arrays
-from lazyarr.frontend.tracking import SUBSTITUTES, is_tracked, untracked
+from lazyarr.frontend.exchange.fallback import through_numpy
+from lazyarr.frontend.recording.operands import as_array, has_kernels
+from lazyarr.frontend.recording.tracking import SUBSTITUTES, is_tracked, untracked
 from lazyarr.routines.conventions import delivered, only
 from lazyarr.routines.products import parse_subscripts
 

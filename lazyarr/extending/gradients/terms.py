@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from lazyarr.frontend.array import Array, lazy, located
-from lazyarr.frontend.loops import resolve
-from lazyarr.frontend.recording import apply, cast, constant, spread
+from lazyarr.core.array import lazy
+from lazyarr.core.recording import located
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.recording.operands import apply
+from lazyarr.frontend.recording.resolution import resolve
 from lazyarr.graph.layout import Shape
-from lazyarr.graph.node import Node, view
+from lazyarr.graph.node import Node, cast, constant, spread, view
 from lazyarr.ops.elements import DType
 
 

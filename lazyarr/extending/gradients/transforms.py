@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.array import hosted, laid_out, result
+from lazyarr.core.context import tapes
+from lazyarr.core.recording import layout_of, located
 from lazyarr.engine.settings import config, current, fixed_to
 from lazyarr.extending.gradients.propagation import linearised, propagate
-from lazyarr.frontend.array import Array, Scalar, direct, laid_out, layout_of, located, result
-from lazyarr.frontend.order import memory_order, packed
-from lazyarr.frontend.placement import device_of
-from lazyarr.frontend.recording import as_array, cast, constant, detached, has_kernels
-from lazyarr.frontend.results import MAX_NESTING, arrays_in, get
-from lazyarr.frontend.tracking import is_tracked
-from lazyarr.graph.layout import dense
-from lazyarr.graph.node import VIEW, Node, stored, view
-from lazyarr.graph.tape import Tape, is_followed, tapes
+from lazyarr.frontend.api.results import MAX_NESTING, arrays_in, get
+from lazyarr.frontend.array import Array, Scalar, is_lazy
+from lazyarr.frontend.recording.operands import as_array, detached, has_kernels
+from lazyarr.frontend.recording.placement import device_of
+from lazyarr.frontend.recording.tracking import is_tracked
+from lazyarr.graph.layout import dense, memory_order, packed
+from lazyarr.graph.node import VIEW, Node, cast, constant, stored, view
+from lazyarr.graph.tape import Tape, is_followed
 
 Function = Callable[..., Any]
 
@@ -103,8 +105,8 @@ def _run(function: Function, argument: Any, inputs: Sequence[_Port]) -> tuple[An
         with config(eager_size=0):
             value = function(_like(argument, [port.array(port.node) for port in inputs]))
             for array in arrays_in(value):
-                if array._host is None:
-                    tape.follows(array._cell.node)
+                if is_lazy(array):
+                    tape.follows(array._storage.node)
             return value, tape
     finally:
         tapes.remove(tape)
@@ -133,7 +135,7 @@ class _Port:
         array = as_array(value)
         self.shape, self.dtype = array.shape, array.dtype.newbyteorder("=")
         self.is_scalar = isinstance(value, Scalar) or not isinstance(value, Array | np.ndarray)
-        self.device = device_of(array) if array._host is None else current().device
+        self.device = device_of(array) if is_lazy(array) else current().device
         self.order = memory_order(self.shape, layout_of(array).strides)
         self.node = self.arranged(array) if self.dtype.kind in "fc" and has_kernels(self.dtype) else None
 
@@ -165,7 +167,7 @@ class _Port:
     def array(self, node: Node | None) -> Any:
         """An array like this one, with the values of `node`."""
         if node is None:
-            return direct(np.zeros(self.shape, self.dtype))
+            return hosted(np.zeros(self.shape, self.dtype))
         with fixed_to(self.device):
             return (result if self.is_scalar else laid_out)(node, packed(self.shape, self.order))
 

@@ -18,9 +18,9 @@ import numpy as np
 
 from lazyarr.extending.scalar import bytecode
 from lazyarr.extending.scalar.program import NUMBER_TYPES, Known, Variable
-from lazyarr.frontend import hosting
+from lazyarr.frontend.api.ufuncs import ufunc
 from lazyarr.frontend.array import Array, Scalar
-from lazyarr.frontend.ufuncs import ufunc
+from lazyarr.frontend.exchange import memory
 from lazyarr.ir.ssa import Native
 from lazyarr.ops.elements import DType
 
@@ -93,7 +93,7 @@ class Snapshot:
         if self._count > MAX_CAPTURES or len(self._open) > MAX_DEPTH:
             return Known(Namespace(f"more than {MAX_CAPTURES} things, or things {MAX_DEPTH} deep", ())), value
         if isinstance(value, Scalar):
-            value = hosting.read(value)
+            value = memory.read(value)
         if type(value) in NUMBER_TYPES and (type(value) is not int or -(2**63) <= value < 2**63):
             self.numbers.append(value)
             return Variable(len(self.numbers) - 1, (type(value),)), value

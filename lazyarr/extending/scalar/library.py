@@ -29,7 +29,7 @@ from lazyarr.extending.scalar.program import (
     union,
 )
 from lazyarr.extending.scalar.writing import FALSE, Writer, is_number
-from lazyarr.frontend.loops import resolve
+from lazyarr.frontend.recording.resolution import resolve
 from lazyarr.ops import table
 
 _PYTHON = frozenset(PYTHON_KINDS.values())

@@ -1,0 +1,64 @@
+cimport cython
+from cpython.pythread cimport PyThread_get_thread_ident, PyThread_type_lock
+
+from lazyarr.core.api cimport intp
+
+
+@cython.final
+cdef class Settings:
+    cdef readonly str device
+    cdef readonly int threads  # 0 for every core that the process may run on
+    cdef readonly intp cpu_eager_size, eager_size  # Only the CPU leaves small work to NumPy.
+    cdef readonly object mode
+    cdef readonly bint fixed  # An operation is under way, and has chosen `device`.
+
+
+@cython.final
+cdef class Limits:
+    cdef public int recomputed, streak, row_streak, row_share, row_ratio, blas_terms
+    cdef public bint unaware  # The program does not know that it has lazyarr, so it gets NumPy's own scalars.
+
+
+@cython.final
+cdef class Questions:
+    cdef public object settings, profiles  # context variables
+    cdef public object lend  # (nbytes): a large buffer
+    cdef public object check_pending  # (fresh): enough has been recorded to think about a cut
+    cdef public object reader_of  # (buffer, size, dtype): the node through which kernels read pinned memory
+    cdef public object protect  # (address, nbytes): this memory is about to be written
+    cdef public object compact  # (values, mask): the array that a selection stands for
+    cdef public object compute  # (arrays): evaluate them for the sake of small work
+    cdef public object read  # (array): its elements, for NumPy
+    cdef public object snapshot_for_caller  # (array, writable): the memory for the buffer protocol
+    cdef public object view_of_result  # (function, kwargs, array, given, view): NumPy has returned a view of ours
+    cdef public object resolve_loop  # (ufunc, kinds): the dtypes of its loop, and the operation that it records
+    cdef public object exact_ufunc  # (name, dtypes): the ufunc that has the bits of this operation, if any
+    cdef public object compute_node  # (node): evaluate one node whose arguments are in memory
+    cdef public object operate_on_temporary  # (name, routine, a, b): `a` has no name, and the other byte order
+    cdef public object get_item, set_item, assign  # the general cases
+
+
+@cython.final
+cdef class Lock:
+    cdef PyThread_type_lock inner
+    cdef unsigned long owner
+    cdef int depth
+
+    cpdef int acquire(self) except -1
+    cpdef void release(self) noexcept
+
+
+cdef Limits limits
+cdef Questions asks
+cdef Lock lock
+cdef list tapes
+cdef dict readers
+cdef object SLOW
+
+cpdef Settings current()
+cpdef bint errors_raise() except -1
+
+
+cdef inline bint may_write() noexcept:
+    """Whether a write that keeps the GIL throughout can do without the lock."""
+    return not lock.depth or lock.owner == <unsigned long>PyThread_get_thread_ident()

@@ -1,0 +1,24 @@
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+class Settings:
+    device: str
+    threads: int
+    cpu_eager_size: int
+    eager_size: int
+    mode: Any
+    fixed: bool
+    def __init__(self, device: str, threads: int, eager_size: int, mode: Any, fixed: bool = False) -> None: ...
+
+asks: Any  # context.pxd lists the attributes of these two.
+limits: Any
+lock: AbstractContextManager[None, None]
+tapes: list[Any]
+readers: dict[tuple[int, int, Any], Any]
+
+def answers(function: _Function) -> _Function: ...
+def current() -> Settings: ...
+def errors_raise() -> bool: ...

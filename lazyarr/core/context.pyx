@@ -1,0 +1,101 @@
+"""What the core is told from above, and the state that all of it shares."""
+
+cimport cython
+from cpython.contextvars cimport get_value
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport PyThread_acquire_lock, PyThread_allocate_lock, PyThread_release_lock
+
+import os
+
+import numpy as np
+from numpy._core.umath import _extobj_contextvar
+
+cdef extern from "Python.h":
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible) nogil
+
+
+@cython.final
+cdef class Settings:
+    """Those of `config`. They never change."""
+
+    def __init__(self, device, threads, eager_size, mode, fixed=False):
+        self.device, self.threads, self.mode, self.fixed = device, threads, mode, fixed
+        self.cpu_eager_size = min(eager_size, 1 << 50)
+        self.eager_size = self.cpu_eager_size if device == "cpu" else 0
+
+
+@cython.final
+cdef class Limits:
+    """The numbers of `frontend/policy.py` that every operation needs."""
+
+
+@cython.final
+cdef class Questions:
+    """The functions that the core calls for what it does not know."""
+
+
+@cython.final
+cdef class Lock:
+    """A recursive lock that the core can test without taking it."""
+
+    def __init__(self):
+        self.inner, self.depth = PyThread_allocate_lock(), 0
+
+    cpdef int acquire(self) except -1:
+        cdef int status = self.depth and may_write() or PyThread_acquire_lock(self.inner, 0)
+        while status != 1:
+            PyErr_CheckSignals()
+            with nogil:
+                status = PyThread_acquire_lock_timed(self.inner, -1, True)
+        self.owner = PyThread_get_thread_ident()
+        self.depth += 1
+
+    cpdef void release(self) noexcept:
+        self.depth -= 1
+        if not self.depth:
+            PyThread_release_lock(self.inner)
+
+    def __enter__(self):
+        self.acquire()
+
+    def __exit__(self, kind, error, traceback):
+        self.release()
+
+
+limits, asks = Limits(), Questions()
+# Held by each evaluation, which uses every core and decides what it may overwrite, and by each write.
+lock = Lock()
+# One for each differentiation under way, in any thread: a function may hand its argument to another.
+tapes = []
+# Weak references to the nodes through which pending arrays read pinned memory, by its address, size and dtype.
+readers = {}
+# What a function returns for a case that it leaves to a more general one.
+SLOW = object()
+globals().update(limits=limits, asks=asks, lock=lock, tapes=tapes, readers=readers, SLOW=SLOW)
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+def answers(function):
+    """Make a function the answer to the question of its name."""
+    setattr(asks, function.__name__, function)
+    return function
+
+
+cpdef Settings current():
+    return <Settings>get_value(asks.settings)
+
+
+cdef object error_states = _extobj_contextvar, quiet_state = None
+
+
+cpdef bint errors_raise() except -1:
+    """Whether `errstate` wants more than a warning, which only NumPy can give."""
+    global quiet_state
+    state = get_value(error_states)
+    if state is not quiet_state:
+        if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+            return True
+        quiet_state = state
+    return False

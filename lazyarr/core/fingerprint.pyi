@@ -1,0 +1,15 @@
+from collections.abc import Iterable
+from typing import Any
+
+from lazyarr.core.node import Node
+
+class Graph:
+    nodes: list[Node]
+    waiting: list[Node]
+    referenced: bytes
+    held: bytes
+    numbers: bytes
+    names: tuple[Any, ...]
+    points: float
+    borrows: bool
+    def __init__(self, roots: Iterable[Node]) -> None: ...

@@ -1,0 +1,110 @@
+"""Finds what pending nodes depend on, and spells its structure as the key of the plan cache."""
+
+cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.list cimport PyList_GET_ITEM
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
+
+from lazyarr.core.api cimport intp
+from lazyarr.core.layout cimport Layout
+from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, Node, holders, shares_memory
+
+cdef size_t searches = 0
+
+
+@cython.final
+@cython.no_gc
+cdef class Graph:
+    """Distinct `roots` and all that they depend on, numbered in the order of discovery.
+
+    It has the kinds, dtypes, shapes and edges of the nodes and which of them are held, but no values. The result of
+    an extern step is a leaf, since a plan for kernels begins where that has run.
+    """
+
+    cdef readonly list nodes
+    cdef readonly list waiting  # the extern steps that have to run first
+    cdef readonly bytes referenced  # whether anything outside this graph refers to each node
+    cdef readonly bytes held  # the same, or can see its memory
+    cdef readonly bytes numbers  # With `names`, equal for equal graphs.
+    cdef readonly tuple names  # the attributes that are no layouts, and the hints
+    cdef readonly double points  # how many elements all the operations visit
+    cdef readonly bint borrows  # It reads memory that someone else may change.
+    cdef intp* words
+    cdef intp length, room
+
+    def __init__(self, roots):
+        global searches
+        cdef list names = []
+        cdef Node node
+        searches += 1
+        self.nodes, self.waiting = [], []
+        for node in roots:
+            self.number_of(node)
+        for node in self.nodes:  # It grows meanwhile.
+            self.spell(node, names)
+        node = None
+        self.find_held()
+        self.names = tuple(names)
+        self.numbers = PyBytes_FromStringAndSize(<char*>self.words, self.length * sizeof(intp))
+
+    def __dealloc__(self):
+        PyMem_Free(self.words)
+
+    cdef intp number_of(self, Node node) except -1:
+        if node.visit != searches:
+            node.visit, node.number, node.uses = searches, len(self.nodes), 0
+            self.nodes.append(node)
+        return node.number
+
+    cdef inline int write(self, intp word) except -1:
+        if self.length == self.room:
+            grown = <intp*>PyMem_Realloc(self.words, (4 * self.room + 512) * sizeof(intp))
+            if grown == NULL:
+                raise MemoryError
+            self.words, self.room = grown, 4 * self.room + 512
+        self.words[self.length] = word
+        self.length += 1
+
+    cdef int spell(self, Node node, list names) except -1:
+        cdef Node arg
+        cdef Layout layout = node.attr if type(node.attr) is Layout else None
+        cdef tuple args = () if node.kind is RESULT else node.args
+        cdef intp points = node.size
+        self.write(<intp><PyObject*>node.kind)
+        self.write(node.dtype.type_num << 4 | node.seen << 3 | (node.hints is not None) << 2 | (layout is not None) << 1
+                   | (node.attr is not None))
+        self.write(len(args) << 16 | node.nest.walk.ndim << 8 | (0 if layout is None else layout.walk.ndim))
+        for k in range(node.nest.walk.ndim):
+            self.write(node.nest.walk.extents[k])
+        if layout is not None:
+            self.write(layout.offset)
+            for k in range(2 * layout.walk.ndim):
+                self.write(layout.walk.extents[k])
+        elif node.attr is not None:
+            names.append(node.attr)
+        if node.hints is not None:
+            names.append(node.hints)
+        for arg in args:
+            self.write(self.number_of(arg))
+            arg.uses += 1
+            points = max(points, arg.size)
+        if node.kind is RESULT:
+            self.waiting.append(node.args[0])
+        elif args:
+            self.points += layout.size if node.kind is UPDATE or node.kind is VIEW else points
+
+    cdef int find_held(self) except -1:
+        self.referenced = PyBytes_FromStringAndSize(NULL, len(self.nodes))
+        self.held = PyBytes_FromStringAndSize(NULL, len(self.nodes))
+        cdef char* referenced = self.referenced
+        cdef char* held = self.held
+        cdef PyObject* found
+        for number in range(len(self.nodes)):
+            found = PyList_GET_ITEM(self.nodes, number)
+            referenced[number] = holders(found) > (<Node>found).uses + 1
+            held[number] = referenced[number] or (<Node>found).kind is SCALAR
+            if (<Node>found).kind is BUFFER:
+                held[number] |= shares_memory(<Node>found)
+                self.borrows |= <bint>(<Node>found).buffer.borrowed
+            self.write(held[number])

@@ -1,0 +1,5 @@
+from typing import Any
+
+from lazyarr.core.layout import Layout
+
+def narrowed(layout: Layout, key: Any) -> Layout | Any: ...

@@ -1,0 +1,199 @@
+"""`a[key]` and `a[key] = value` for integers, slices, `None` and `...`, and for a few integers in an array."""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+
+from lazyarr.core.api cimport (
+    MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, new_array
+)
+from lazyarr.core.array cimport (
+    DTYPES, View, address, empty_view, has_kernels, is_numpy, new_scalar, retagged, types, view_of, view_on
+)
+from lazyarr.core.calls cimport Routine, call
+from lazyarr.core.context cimport SLOW, asks, current, limits, tapes
+from lazyarr.core.layout cimport Layout, Walk, copied, size_of, walk_of
+from lazyarr.core.limits cimport is_row, postpones
+from lazyarr.core.loops cimport Operand, describe, describe_array, move
+from lazyarr.core.node cimport pack_plainly
+from lazyarr.core.writing cimport can_write_now, write
+
+cdef extern from "Python.h":
+    """
+    static inline Py_ssize_t as_index(PyObject* number) {  /* clipped to the range of its type */
+        int too_long = 1;
+        Py_ssize_t index = PyLong_CheckExact(number) ? PyLong_AsLongAndOverflow(number, &too_long) : 0;
+        return too_long ? PyNumber_AsSsize_t(number, NULL) : index;
+    }
+    """
+    Py_ssize_t as_index(object number) except? -1
+
+cnp.import_array()
+
+cdef enum Found:
+    NOTHING  # The key is of another kind, or wrong.
+    ELEMENT
+    PART
+
+
+cdef struct Part:
+    Walk walk
+    intp offset
+    intp extents[MAX_AXES]
+    intp steps[MAX_AXES]
+
+
+cdef Found narrow(Walk* whole, key, Part* part) except *:
+    cdef PyObject* only = <PyObject*>key
+    cdef PyObject** items = PySequence_Fast_ITEMS(key) if type(key) is tuple else &only
+    cdef Py_ssize_t count = len(<tuple>key) if type(key) is tuple else 1, start, stop, step, extent, k
+    cdef int axis = 0, ndim = 0, ellipses = 0, integers = 0, unnamed = whole.ndim
+    if count > 2 * MAX_AXES:
+        return NOTHING
+    for k in range(count):
+        item = <object>items[k]
+        if type(item) is int or (type(item) is not slice and is_numpy_integer(item)):
+            integers += 1
+        elif item is Ellipsis:
+            ellipses += 1
+        elif type(item) is not slice and item is not None:
+            return NOTHING
+        unnamed -= item is not None and item is not Ellipsis
+    if unnamed < 0 or ellipses > 1 or count - ellipses - integers + unnamed > MAX_AXES:
+        return NOTHING
+    part.offset = 0
+    for k in range(count + 1 - ellipses):
+        item = <object>items[k] if k < count else Ellipsis
+        if item is None:
+            part.extents[ndim], part.steps[ndim], ndim = 1, 0, ndim + 1
+        elif item is Ellipsis:
+            for _ in range(unnamed):
+                part.extents[ndim], part.steps[ndim] = whole.extents[axis], whole.steps[axis]
+                ndim, axis = ndim + 1, axis + 1
+        elif type(item) is slice:
+            PySlice_Unpack(item, &start, &stop, &step)
+            extent = PySlice_AdjustIndices(whole.extents[axis], &start, &stop, step)
+            part.offset += start * whole.steps[axis] if extent else 0
+            part.extents[ndim], part.steps[ndim] = extent, whole.steps[axis] * (step if extent else 1)
+            ndim, axis = ndim + 1, axis + 1
+        else:
+            start = as_index(item)
+            if not -whole.extents[axis] <= start < whole.extents[axis]:
+                return NOTHING
+            part.offset += (start + whole.extents[axis] if start < 0 else start) * whole.steps[axis]
+            axis += 1
+    part.walk = walk_of(ndim, part.extents, part.steps)
+    return PART if ndim or ellipses else ELEMENT
+
+
+def narrowed(Layout layout not None, key):
+    """None unless the key is basic and right."""
+    cdef Part part
+    return copied(&part.walk, layout.offset + part.offset) if narrow(&layout.walk, key, &part) else None
+
+
+cdef object get_item(array, key):
+    cdef Part part
+    cdef Operand whole
+    cdef cnp.ndarray host
+    cdef View lazy
+    cdef char* start
+    if type(array) is types.lazy:
+        lazy = <View>array
+        if lazy.storage is None:
+            lazy.resolve()
+        layout = lazy.layout  # An index may run any code.
+        found = narrow(&layout.walk, key, &part)
+        if found == PART:
+            return _view(lazy, copied(&part.walk, layout.offset + part.offset))
+        start = address(lazy) if layout is lazy.layout and not tapes and has_kernels(lazy.type) else NULL
+        if found == ELEMENT and start:
+            return new_scalar(lazy.type.type_num, start + part.offset * lazy.storage.node.dtype.itemsize, False)
+    else:
+        host = <cnp.ndarray>array
+        describe_array(host, &whole)
+        found = narrow(&whole.walk, key, &part)
+        if found == PART:
+            return retagged(view_on(host, part.walk.ndim, part.extents, part.steps, whole.data + part.offset))
+        if found == ELEMENT and has_kernels(host.descr):
+            return new_scalar(whole.type, whole.data + part.offset, False)
+        if found == ELEMENT:
+            return PyArray_Scalar(whole.data + part.offset, host.descr, host)
+    cdef PyObject* args[2]
+    args[:] = [<PyObject*>array, <PyObject*>key]
+    value = _picked(array, key) if is_numpy(key) or type(key) is types.lazy else SLOW
+    return call(<Routine>asks.get_item, args, 2, NULL) if value is SLOW else value
+
+
+cdef object _view(View array, Layout layout):
+    if not layout.size:
+        return empty_view(array, &layout.walk, True)
+    cdef View view = view_of(array, layout)
+    if view.storage.node.buffer is None and layout.size >= current().eager_size and is_row(view):
+        postpones([array], limits.row_streak)
+    return view
+
+
+cdef object _picked(array, key):
+    """A few elements of a vector at hand."""
+    cdef Operand table, index
+    if not (describe(array, &table) and describe(key, &index) and table.data and index.data):
+        return SLOW
+    if table.walk.ndim != 1 or index.walk.ndim != 1 or index.type != cnp.NPY_INTP or index.size >= current().eager_size:
+        return SLOW
+    cdef cnp.dtype type = <cnp.dtype>DTYPES[table.type]
+    cdef cnp.ndarray picked = new_array(type, 1, &index.size, NULL)
+    cdef char* target = cnp.PyArray_BYTES(picked)
+    cdef intp size = type.itemsize, step = table.walk.steps[0] * table.unit, between = index.walk.steps[0] * index.unit
+    cdef intp at, length = table.size
+    for k in range(index.size):
+        at = (<intp*>(index.data + k * between))[0]
+        at += length if at < 0 else 0
+        if <size_t>at >= <size_t>length:
+            return SLOW
+        move(target + k * size, table.data + at * step, size)
+    return retagged(picked)
+
+
+cdef int set_item(array, key, value) except -1:
+    cdef Part part
+    cdef Operand whole, source
+    cdef Layout layout = None
+    if type(array) is types.lazy:
+        if (<View>array).storage is None:
+            (<View>array).resolve()
+        layout = (<View>array).layout
+        found = narrow(&layout.walk, key, &part)
+    else:
+        describe_array(array, &whole)
+        found = narrow(&whole.walk, key, &part)
+        if found == ELEMENT and whole.type == cnp.NPY_OBJECT:  # It takes an array itself, not its values.
+            (<object>cnp.ndarray).__setitem__(array, key, value)
+            return 0
+    if found == ELEMENT and _set_element(array, part.offset, value):
+        return 0
+    if found and describe(value, &source) and (found == PART or not source.walk.ndim):
+        if layout is not None:
+            target = view_of(array, copied(&part.walk, layout.offset + part.offset))
+        else:
+            target = view_on(array, part.walk.ndim, part.extents, part.steps, whole.data + part.offset)
+        if size_of(&part.walk) and write(target, value):
+            return 0
+    cdef PyObject* args[3]
+    args[:], target = [<PyObject*>array, <PyObject*>key, <PyObject*>value], None
+    call(<Routine>asks.set_item, args, 3, NULL)
+
+
+cdef inline bint _set_element(array, intp offset, number) except -1:
+    """Without the view that any other write takes."""
+    cdef Operand whole, source
+    if not (describe(array, &whole) and (not whole.is_lazy or current().eager_size)):
+        return False
+    if pack_plainly(number, whole.type, <char*>source.word):
+        source.data = <char*>source.word
+    elif not describe(number, &source) or source.is_array or source.type != whole.type:
+        return False
+    if not can_write_now(array, &whole):
+        return False
+    move(whole.data + offset * whole.unit, source.data, (<cnp.dtype>DTYPES[whole.type]).itemsize)
+    return True

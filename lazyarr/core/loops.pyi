@@ -1,0 +1,3 @@
+from lazyarr.core.layout import Layout
+
+def repeats_elements(layout: Layout) -> bool: ...

@@ -1,0 +1,173 @@
+"""Makes the nodes of the graph. `graph/node.py` says what each kind means."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from libc.string cimport memcpy
+
+from lazyarr.core.api cimport WORD_BYTES, PyArray_Pack, value_of
+from lazyarr.core.buffer cimport Buffer
+from lazyarr.core.layout cimport box_in, copied, dense
+
+import sys
+
+cnp.import_array()
+
+BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, RESULT = map(sys.intern, "buffer scalar index map view update result".split())
+
+cdef enum:
+    MAX_CONSTANTS = 4096
+
+cdef size_t made = 0
+cdef dict constants = {}
+cdef Layout POINT = dense(())
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Node:
+    """The values of a node never change. Its form does, once: evaluation turns it into a buffer with no arguments."""
+
+    def __cinit__(self):
+        global made
+        self.serial = made = made + 1
+
+    def __init__(self, kind, attr, tuple args not None, shape, intp size, dtype type not None):
+        self.kind, self.attr, self.nest, self.size, self.dtype = sys.intern(kind), attr, dense(shape), size, type
+        self.args = tuple([<Node?>arg for arg in args])
+
+    @property
+    def shape(self):
+        return self.nest.shape
+
+    @property
+    def word(self):
+        return (<char*>self.value)[:WORD_BYTES] if self.kind is SCALAR else self.buffer.word
+
+    def __dealloc__(self):
+        if type(self.buffer) is Buffer:
+            (<Buffer>self.buffer).nodes -= 1
+
+    cpdef settle(self, buffer):
+        if type(self.buffer) is Buffer:
+            (<Buffer>self.buffer).nodes -= 1
+        if type(buffer) is Buffer:
+            (<Buffer>buffer).nodes += 1
+        self.buffer, self.kind, self.attr, self.fault, self.seen = buffer, BUFFER, None, None, False
+        self.args = ()
+
+
+cdef Node make(str kind, attr, tuple args, Layout nest, dtype type):
+    cdef Node node = Node.__new__(Node)
+    node.kind, node.attr, node.args, node.nest, node.size, node.dtype = kind, attr, args, nest, nest.size, type
+    return node
+
+
+cdef Node in_memory(buffer, Layout nest, dtype type):
+    cdef Node node = make(BUFFER, None, (), nest, type)
+    node.settle(buffer)
+    return node
+
+
+def stored(buffer, shape, dtype type not None):
+    return in_memory(buffer, dense(shape), type)
+
+
+cpdef bint shares_memory(Node node) except -1:
+    """Whether anything but this node can see its buffer: another node, a NumPy view, or whoever lent it."""
+    if holders(<PyObject*>node.buffer) > 1:
+        return True
+    return (<Buffer>node.buffer).lasting if type(node.buffer) is Buffer else node.buffer.lasting
+
+
+def scalar(value):
+    """A node of its own for one of NumPy's scalars."""
+    cdef Node node = make(SCALAR, None, (), POINT, value.dtype)
+    pack(value, node.dtype, <char*>node.value)
+    return node
+
+
+cdef int pack(number, dtype type, char* value) except -1:
+    """Convert a number as assignment to an element does."""
+    if not (cnp.PyArray_ISNBO(type.byteorder) and pack_plainly(number, type.type_num, value)):
+        PyArray_Pack(type, value, number)
+
+
+cdef bint pack_plainly(number, int type, char* value) noexcept:
+    """The same for the usual numbers and dtypes, where nothing can go wrong."""
+    cdef int too_long = True
+    cdef long long integer = PyLong_AsLongLongAndOverflow(number, &too_long) if PyLong_CheckExact(number) else 0
+    if type == cnp.NPY_DOUBLE and (isinstance(number, float) or not too_long):
+        (<double*>value)[0] = (<double*>value_of(number))[0] if too_long else <double>integer
+    elif type == cnp.NPY_INT64 and not too_long:
+        (<long long*>value)[0] = integer
+    else:
+        return False
+    return True
+
+
+cdef Node constant_at(char* value, dtype type):
+    """Equal numbers give the same node, so that equal expressions are found."""
+    cdef char key[WORD_BYTES + 1]
+    key[0] = type.type_num
+    memcpy(key + 1, value, type.itemsize)
+    name = key[:type.itemsize + 1]
+    cdef Node node = <Node>constants.get(name)
+    if node is None:
+        if len(constants) >= MAX_CONSTANTS:
+            constants.clear()
+        constants[name] = node = make(SCALAR, None, (), POINT, type)
+        memcpy(node.value, value, type.itemsize)
+    return node
+
+
+cpdef Node constant(number, dtype type):
+    cdef double value[2]
+    if type.itemsize > WORD_BYTES or not cnp.PyTypeNum_ISNUMBER(type.type_num):
+        raise TypeError(f"{type} has no kernels")
+    pack(number, type, <char*>value)
+    return constant_at(<char*>value, type)
+
+
+cpdef Node cast(Node node, dtype type):
+    return node if node.dtype is type or node.dtype == type else make(MAP, "cast", (node,), node.nest, type)
+
+
+cpdef Node view(Node source, Layout layout):
+    """Never a scalar itself: those are shared between arrays, and must not be evaluated."""
+    if source.kind is not SCALAR and layout.covers(source.size):
+        return source
+    return make(VIEW, layout, (source,), layout, source.dtype)
+
+
+cdef Node spread_over(Node node, Layout nest):
+    if node.size > 1:
+        return node
+    cdef Layout still = copied(&nest.walk, 0)
+    for axis in range(still.walk.ndim):
+        still.walk.steps[axis] = 0
+    return view(node, still.done())
+
+
+def spread(Node node not None, shape):
+    """`node`, repeated if it is a single value."""
+    return node if node.size > 1 else spread_over(node, dense(shape))
+
+
+cpdef Node update(Node old, Layout region, Node new):
+    """`region` must have positive, falling strides."""
+    if region.covers(old.size):
+        return spread_over(new, dense((old.size,))) if new.size == 1 else new
+    return make(UPDATE, region, (old, new), _nest_for(region, old.nest), old.dtype)
+
+
+cdef Layout _nest_for(Layout region, Layout nest):
+    """A box is easier to fuse, and a region of a reshaped array is one only in the new shape."""
+    if box_in(region, nest) is not None:
+        return nest
+    cdef Layout reshaped = copied(&region.walk, 0)
+    cdef intp outer = nest.size
+    for axis in range(region.walk.ndim):
+        reshaped.walk.extents[axis], outer = outer // region.walk.steps[axis], region.walk.steps[axis]
+    return reshaped if reshaped.done().size == nest.size else nest

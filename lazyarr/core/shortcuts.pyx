@@ -1,0 +1,219 @@
+"""The shortcuts of functions other than ufuncs: full reductions, products, views, `asarray` and `get`."""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.string cimport memcpy
+
+from lazyarr.core.api cimport (
+    InnerLoop, PyDataType_GetArrFuncs, PyObject_Vectorcall, PySequence_Fast_ITEMS, array_on, intp
+)
+from lazyarr.core.array cimport DTYPES, View, empty_view, is_numpy, new_scalar, plain, types, view_of
+from lazyarr.core.buffer cimport POOLED_BYTES
+from lazyarr.core.calls cimport Routine, Shortcut
+from lazyarr.core.context cimport SLOW, current, limits
+from lazyarr.core.layout cimport Layout, Walk, copied, packed_in, walk_of
+from lazyarr.core.loops cimport Operand, clear_flags, describe, loop_of, report_flags
+from lazyarr.core.node cimport pack
+from lazyarr.core.ufuncs cimport Elementwise, Loop, new_result
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef bint is_small_run(PyObject** args, intp count, PyObject* names, Operand* array, intp* step) except -1:
+    """Whether the only argument is a small array at hand, whose elements lie `step` bytes apart in C order."""
+    if count != 1 or names or not (describe(<object>args[0], array) and array.data and array.walk.ndim):
+        return False
+    step[0] = (<cnp.dtype>DTYPES[array.type]).itemsize
+    if array.walk.ndim == 1:
+        step[0] = array.walk.steps[0] * array.unit
+    elif array.is_lazy or not cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>args[0]):
+        return False
+    return 0 < array.size < current().eager_size
+
+
+cdef class Reduction(Shortcut):
+    """By a ufunc, for arrays of the dtypes in `codes`. Those of a `mean` are doubles."""
+
+    cdef Elementwise combine
+    cdef object identity
+    cdef bytes codes
+    cdef bint mean
+
+    def __init__(self, ufunc, str codes, bint mean=False):
+        self.combine, self.identity, self.codes, self.mean = Elementwise(ufunc, 2), ufunc.identity, codes.encode(), mean
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        cdef Operand pair[2]
+        cdef double total[2]
+        cdef intp[3] steps = [0, 0, 0]
+        if not is_small_run(args, count, names, pair, steps + 1):
+            return SLOW
+        cdef cnp.dtype type = <cnp.dtype>DTYPES[pair[0].type]
+        pair[1].type = pair[0].type
+        cdef Loop loop = self.combine.loop_for(pair) if type.type in self.codes else None
+        if loop is None or not loop.function:
+            return SLOW
+        cdef char* data[3]
+        data[:] = [<char*>total, pair[0].data, <char*>total]
+        cdef intp length = pair[0].size
+        if self.identity is None:
+            memcpy(total, data[1], type.itemsize)
+            data[1], length = data[1] + steps[1], length - 1
+        else:
+            pack(self.identity, type, <char*>total)
+        clear_flags()
+        loop.function(data, &length, steps, loop.extra)
+        report_flags("reduce")
+        if self.mean:
+            total[0] /= length
+        return new_scalar(pair[0].type, <char*>total, True)
+
+
+cdef class Position(Shortcut):
+    cdef bint largest
+
+    def __init__(self, bint largest):
+        self.largest = largest
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        cdef Operand array
+        cdef intp step, found
+        if not is_small_run(args, count, names, &array, &step) or step != (<cnp.dtype>DTYPES[array.type]).itemsize:
+            return SLOW
+        functions = PyDataType_GetArrFuncs(<cnp.dtype>DTYPES[array.type])
+        (functions.argmax if self.largest else functions.argmin)(array.data, array.size, &found, NULL)
+        return new_scalar(cnp.NPY_INTP, <char*>&found, True)
+
+
+cdef class Product(Shortcut):
+    """Of vectors and matrices of floats at hand. Small ones call the loop of `matmul`, which calls BLAS.
+
+    `dot` has the same bits only for two vectors with rising addresses.
+    """
+
+    cdef InnerLoop loops[2]
+    cdef bint is_dot
+
+    def __init__(self, bint is_dot):
+        cdef void* unused
+        self.is_dot = is_dot
+        for k in range(2):
+            self.loops[k] = loop_of(np.matmul, [DTYPES[cnp.NPY_FLOAT + k]] * 3, &unused)
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        cdef Operand a, b, c
+        cdef intp limit = current().eager_size
+        if count != 2 or names or not (describe(<object>args[0], &a) and describe(<object>args[1], &b)):
+            return SLOW
+        if not (a.data and b.data and limit and 0 < a.walk.ndim <= 2 and 0 < b.walk.ndim <= 2):
+            return SLOW
+        if a.type not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE) or a.walk.extents[a.walk.ndim - 1] != b.walk.extents[0]:
+            return SLOW
+        cdef bint has_rows = a.walk.ndim == 2, has_columns = b.walk.ndim == 2
+        cdef intp rows = a.walk.extents[0] if has_rows else 1, columns = b.walk.extents[1] if has_columns else 1
+        cdef intp[4] sizes = [1, rows, b.walk.extents[0], columns]
+        cdef intp item = (<cnp.dtype>DTYPES[a.type]).itemsize
+        cdef intp[9] steps = [
+            0, 0, 0,
+            a.walk.steps[0] * a.unit * has_rows, a.walk.steps[has_rows] * a.unit,
+            b.walk.steps[0] * b.unit, b.walk.steps[has_columns] * b.unit * has_columns,
+            item * columns * has_rows, item * has_columns,
+        ]
+        cdef bint is_small = max(a.size, b.size, rows * columns) < limit
+        cdef bint alike = not self.is_dot or not (has_rows or has_columns or steps[4] <= 0 or steps[5] <= 0)
+        if not (is_small and alike and a.type == b.type and sizes[2] > 1 and rows and columns):
+            return routine.at_once(args, count, names, 2) if sizes[2] > limits.blas_terms else SLOW
+        cdef intp[2] extents = [rows if has_rows else columns, columns]
+        cdef Walk nest = walk_of(has_rows + has_columns, extents, NULL)
+        value = new_result(&c, a.type, &nest, [0, 1], True)
+        cdef char* data[3]
+        data[:] = [a.data, b.data, c.data]
+        clear_flags()
+        self.loops[a.type - cnp.NPY_FLOAT](data, sizes, steps, NULL)
+        report_flags("dot" if self.is_dot else "matmul")
+        return new_scalar(a.type, c.data, True) if value is None else value
+
+
+cdef cnp.dtype NO_BYTES = np.dtype([("nothing", "u1", (0,))])  # NumPy 2.1 takes a plain V0 to be of unknown size.
+cdef char* ORIGIN = <char*>4096  # any address but 0
+
+
+cdef class Outline(Shortcut):
+    """Lets one of NumPy's functions work out the layouts of its views, and raise its own errors.
+
+    It gets an array with the layout of ours, whose elements have no bytes. One that `reshapes` needs a dense array.
+    """
+
+    cdef bint reshapes
+
+    def __init__(self, bint reshapes=False):
+        self.reshapes = reshapes
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        cdef intp total = count + (len(<tuple>names) if names else 0)
+        if not count or type(<object>args[0]) is not types.lazy:
+            return SLOW
+        cdef View array = <View>args[0]
+        cdef list values = [<object>args[k] for k in range(total)]
+        for k in range(1, total):
+            if isinstance(values[k], View) or (self.reshapes and (names or isinstance(values[k], str))):
+                return SLOW
+        array.resolve()
+        cdef Layout layout = array.layout
+        if not layout.size or (self.reshapes and not layout.in_order):
+            return SLOW
+        cdef intp* steps = NULL if self.reshapes else layout.walk.steps
+        values[0] = array_on(NO_BYTES, layout.walk.ndim, layout.walk.extents, steps, ORIGIN, cnp.NPY_ARRAY_WRITEABLE)
+        outlines = PyObject_Vectorcall(routine.numpy, PySequence_Fast_ITEMS(values), count, names)
+        if type(outlines) is not tuple and type(outlines) is not list:
+            return self.real(outlines, array, values[0])
+        views = [self.real(outline, array, values[0]) for outline in outlines]
+        return SLOW if any([view is SLOW for view in views]) else type(outlines)(views)
+
+    cdef object real(self, outline, View array, whole):
+        if outline is whole:
+            return array
+        if not is_numpy(outline) or (<cnp.ndarray>outline).descr is not NO_BYTES:
+            return SLOW
+        cdef Walk walk = walk_of(cnp.PyArray_NDIM(outline), cnp.PyArray_DIMS(outline), cnp.PyArray_STRIDES(outline))
+        cdef Layout layout = packed_in(&walk, NULL) if self.reshapes else copied(&walk, 0)
+        layout.offset = array.layout.offset + (0 if self.reshapes else cnp.PyArray_BYTES(outline) - ORIGIN)
+        if not layout.size:
+            return empty_view(array, &walk, cnp.PyArray_ISWRITEABLE(outline))
+        return view_of(array, layout, cnp.PyArray_ISWRITEABLE(outline))
+
+
+cdef class Conversion(Shortcut):
+    """For `array` and its relatives. NumPy converts Python's data and our small arrays, but its own need a snapshot.
+
+    One that `keeps` returns an array of ours as it is.
+    """
+
+    cdef bint keeps
+
+    def __init__(self, bint keeps):
+        self.keeps = keeps
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        if not count:
+            return SLOW
+        source = <object>args[0]
+        if self.keeps and count == 1 and not names and (type(source) is types.host or type(source) is types.lazy):
+            return source
+        if type(source) is list or type(source) is types.host or type(source) in (tuple, float, int, range):
+            value = routine.at_once(args, count, names, 0)
+            if value is not SLOW:
+                return value
+        return PyObject_Vectorcall(routine.general, args, count, names)
+
+
+def small_copies(tree):
+    """What `get` gives for a small host array, or for a tuple or a list of them. Otherwise None."""
+    if type(tree) is types.host:
+        return cnp.PyArray_NewCopy(plain(tree), cnp.NPY_KEEPORDER) if cnp.PyArray_NBYTES(tree) < POOLED_BYTES else None
+    if type(tree) is not tuple and type(tree) is not list:
+        return None
+    copies = [small_copies(item) if type(item) is types.host else None for item in tree]
+    return None if any([copy is None for copy in copies]) else type(tree)(copies)

@@ -1,0 +1,6 @@
+from typing import Any
+
+from lazyarr.core.calls import Routine
+
+def set_operator(name: str, routine: Routine) -> None: ...
+def make_class(name: str, bases: tuple[type, ...], role: str, metaclass: type = type) -> Any: ...

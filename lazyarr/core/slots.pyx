@@ -1,0 +1,131 @@
+"""Makes the classes of arrays and scalars, with C slots for Python's operators. Each slot calls a `Routine`."""
+
+cimport numpy as cnp
+from cpython.buffer cimport PyBUF_WRITABLE, PyObject_GetBuffer
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+
+from lazyarr.core.api cimport Py_SET_TYPE, PyArray_Scalar, PyArray_Type, intp, value_of
+from lazyarr.core.array cimport View, hosted, types
+from lazyarr.core.calls cimport Routine, call
+from lazyarr.core.context cimport asks, limits
+from lazyarr.core.indexing cimport get_item, set_item
+
+cdef extern from "slots.h":
+    ctypedef struct PyType_Slot:
+        int slot
+        void* pfunc
+    ctypedef struct PyType_Spec:
+        const char* name
+        int basicsize, itemsize
+        unsigned int flags
+        PyType_Slot* slots
+    enum:
+        Py_TPFLAGS_BASETYPE, Py_tp_dealloc, Py_tp_iter, Py_tp_hash, Py_nb_bool, Py_bf_getbuffer
+        Py_mp_subscript, Py_mp_ass_subscript, Py_mp_length, Py_sq_length, Py_sq_item
+    const char* OPERATOR_NAMES
+    object (*operate)(int number, PyObject* a, PyObject* b)
+    bint is_temporary "PyUnstable_Object_IsUniqueReferencedTemporary"(PyObject* value)
+    int add_operators(PyType_Slot* slots, bint in_place)
+    object PyType_FromSpecWithBases(PyType_Spec* spec, object bases)
+    object PySeqIter_New(object sequence)
+    object PyInstanceMethod_New(object function)
+
+cnp.import_array()
+
+OPERATORS = tuple(OPERATOR_NAMES.decode().split())
+cdef list routines = [None] * len(OPERATORS)
+cdef list names = []  # A type points into its name.
+
+
+def set_operator(name, Routine routine not None):
+    routines[OPERATORS.index(name)] = routine
+
+
+cdef object _operate(int number, PyObject* a, PyObject* b):
+    cdef PyObject* args[2]
+    args[:] = [a, b]
+    if b and type(<object>a) is types.host and not cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>a) and is_temporary(a):
+        return asks.operate_on_temporary(OPERATORS[number], routines[number], <object>a, <object>b)
+    return call(<Routine>routines[number], args, 2 if b else 1, NULL)
+
+
+operate = _operate
+
+
+cdef int _set(array, key, PyObject* value) except -1:
+    if value == NULL:
+        raise ValueError("cannot delete array elements")
+    return set_item(array, key, <object>value)
+
+
+cdef object _item(array, intp index):
+    return get_item(array, index)
+
+
+cdef intp _length(View array) except -1:
+    array.resolve()
+    if not array.layout.walk.ndim:
+        raise TypeError("len() of unsized object")
+    return array.layout.walk.extents[0]
+
+
+cdef object _iterate(View array):
+    """`x, y = pair` computes nothing. Each element is read when its turn comes, and so shows the writes before that."""
+    if not array.ndim:
+        raise TypeError("iteration over a 0-d array")
+    if (array.ndim == 1 or _length(array) > limits.streak) and array._storage.node.buffer is None:
+        asks.compute([array])
+    return PySeqIter_New(array)
+
+
+cdef int _get_buffer(array, Py_buffer* view, int flags) except -1:
+    return PyObject_GetBuffer(asks.snapshot_for_caller(array, bool(flags & PyBUF_WRITABLE)), view, flags)
+
+
+cdef void _free_host(PyObject* host) noexcept:
+    cdef PyTypeObject* kind = host.ob_type
+    PyArray_Type.tp_dealloc(host)
+    Py_XDECREF(<PyObject*>kind)
+
+
+cdef int _truth(scalar) noexcept:
+    """NumPy's own compares addresses, as it has only two booleans."""
+    return value_of(scalar)[0]
+
+
+def _wrap(self, cnp.ndarray array not None, context=None, return_scalar=False):
+    """NumPy's own would make a 0-d array of a scalar, as for any subclass."""
+    return PyArray_Scalar(cnp.PyArray_DATA(array), array.descr, array) if return_scalar else hosted(array)
+
+
+def make_class(str name, tuple bases, str role, metaclass=type):
+    """`role` is "mixin", "scalar", "lazy" for all lazy types, "array" for the one that has axes, or "host".
+
+    Unlike that of a class statement, its instances are not tracked by the garbage collector, and are quick to make.
+    """
+    cdef PyType_Slot slots[64]
+    cdef int count = add_operators(slots, role in ("array", "host")) if role != "mixin" else 0
+    extra = []
+    if role in ("array", "host"):
+        extra += [(Py_mp_subscript, <size_t><void*>get_item), (Py_mp_ass_subscript, <size_t><void*>_set)]
+    if role == "array":
+        extra += [(Py_mp_length, <size_t><void*>_length), (Py_sq_length, <size_t><void*>_length)]
+        extra += [(Py_sq_item, <size_t><void*>_item), (Py_tp_iter, <size_t><void*>_iterate)]
+        extra += [(Py_bf_getbuffer, <size_t><void*>_get_buffer)]
+    if role == "host":
+        extra += [(Py_sq_item, <size_t><void*>_item), (Py_tp_dealloc, <size_t><void*>_free_host)]
+    if role == "scalar":
+        extra += [(Py_tp_hash, <size_t><void*>(<PyTypeObject*>bases[0]).tp_hash)]
+        extra += [(Py_nb_bool, <size_t><void*>_truth)] * (bases[0].__name__ == "bool")
+    for number, function in [*extra, (0, 0)]:
+        slots[count] = PyType_Slot(number, <void*><size_t>function)
+        count += 1
+    names.append(name.encode())
+    cdef PyType_Spec spec = PyType_Spec(<bytes>names[len(names) - 1], 0, 0, Py_TPFLAGS_BASETYPE, &slots[0])
+    made = PyType_FromSpecWithBases(&spec, bases)
+    Py_INCREF(metaclass)
+    Py_SET_TYPE(made, <PyTypeObject*>metaclass)
+    if role == "host":
+        made.__array_wrap__ = PyInstanceMethod_New(_wrap)
+    return made

@@ -1,0 +1,3 @@
+from typing import Any
+
+def assign(target: Any, value: Any, spent: bool = False) -> None: ...

@@ -1,0 +1,129 @@
+"""How other libraries see our arrays: NumPy's dispatch, the Array API, DLPack, buffers, and pickles."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from lazyarr.core.calls import is_searched
+from lazyarr.engine import settings
+from lazyarr.frontend.api import results
+from lazyarr.frontend.api.dispatch import FUNCTIONS, call_function, named_after
+from lazyarr.frontend.api.methods import extends
+from lazyarr.frontend.api.ufuncs import wrapped
+from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, ndarray
+from lazyarr.frontend.exchange import gpu, libraries, memory
+from lazyarr.frontend.exchange.fallback import is_foreign
+
+_DLPACK_CPU = (1, 0)
+
+
+@extends(Lazy, Host, *KNOWN_SCALARS.values())
+class _Common:
+    def __array_namespace__(self: Any, /, *, api_version: str | None = None) -> Any:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]  # for NumPy's error
+        return sys.modules["lazyarr"]
+
+    def to_device(self: Any, device: str, /, *, stream: None = None) -> Array:
+        if stream is not None:
+            raise ValueError("The stream argument in to_device() is not supported")
+        return results.moved(self, device)
+
+
+@extends(Lazy)
+class _Lazy:
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        if copy and (dtype is None or dtype == self.dtype):
+            return np.asarray(self.get())
+        return np.array(libraries.snapshot_for_caller(self, depth=1), dtype, copy=copy)
+
+    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(is_foreign(x) and not isinstance(x, np.ndarray) for x in (*inputs, *options.get("out", ()))):
+            return NotImplemented
+        return (wrapped(ufunc) if method == "__call__" else getattr(wrapped(ufunc), method))(*inputs, **options)
+
+    def __array_function__(self: Any, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not all(issubclass(kind, Array | np.ndarray) for kind in types):
+            return NotImplemented
+        # Called again by the fallback, for an array in a container that it does not open.
+        if hasattr(function, "_implementation") and not _is_in_plain_sight(self, (*args, *kwargs.values())):
+            return function._implementation(*args, **kwargs)
+        return call_function(function, args, kwargs)
+
+
+def _is_in_plain_sight(array: Array, values: Any) -> bool:
+    return any(x is array or (is_searched(x) and _is_in_plain_sight(array, x)) for x in values)
+
+
+@extends(ndarray, Host)
+class _Arrays:
+    to_pycuda, to_pyopencl = gpu.to_pycuda, gpu.to_pyopencl
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        """A pickle is NumPy's own, handed to the public `lazyarr.array`, and so opens in any later release."""
+        return FUNCTIONS[np.array], (memory.read(self),)
+
+
+@extends(ndarray)
+class _Array:
+    __cuda_array_interface__ = property(gpu.cuda_array_interface)
+
+    @property
+    def data(self: Any) -> Any:
+        return memory.pin(self).data
+
+    @property
+    def ctypes(self: Any) -> Any:
+        return memory.pin(self).ctypes
+
+    def __dlpack__(
+        self: Any, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
+    ) -> Any:
+        host = self.get() if copy else memory.pin(self)
+        return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def __dlpack_device__(self: Any) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+@extends(LazyScalar)
+class _Scalar:
+    def __reduce__(self: Any) -> Any:
+        return memory.read(self).__reduce__()
+
+
+if sys.version_info < (3, 12):  # Later ones make this method of the slot themselves.
+
+    @extends(ndarray, Host)
+    class _Buffers:
+        def __buffer__(self: Any, flags: int, /) -> memoryview:
+            return memory.pin(self).data if flags & 1 else memoryview(self)
+
+
+for _function in (libraries.shares_memory, libraries.may_share_memory):
+    FUNCTIONS[getattr(np, _function.__name__)] = named_after(getattr(np, _function.__name__), _function)
+
+
+class NamespaceInfo:
+    """The Array API's `__array_namespace_info__`: NumPy's answers, for any of our devices."""
+
+    _numpy: Any = np.__array_namespace_info__()
+
+    def capabilities(self) -> Any:
+        return self._numpy.capabilities()
+
+    def default_device(self) -> str:
+        return settings.current().device
+
+    def devices(self) -> list[str]:
+        return settings.devices()
+
+    def default_dtypes(self, *, device: str | None = None) -> Any:
+        settings.check_device(device or "cpu")
+        return self._numpy.default_dtypes()
+
+    def dtypes(self, *, device: str | None = None, kind: Any = None) -> Any:
+        settings.check_device(device or "cpu")
+        return self._numpy.dtypes(kind=kind)

@@ -1,0 +1,107 @@
+"""Asking for results: `eval`, `get` and `explain`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.core.array import laid_out, result
+from lazyarr.core.context import tapes
+from lazyarr.core.recording import located, snapshot
+from lazyarr.core.shortcuts import small_copies
+from lazyarr.core.storage import State
+from lazyarr.engine.evaluation import keep_on
+from lazyarr.engine.explanation import Explanation
+from lazyarr.engine.settings import check_device, fixed_to
+from lazyarr.frontend.array import Array, Host, Scalar, is_lazy, is_pending
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.recording.placement import device_of, placed
+from lazyarr.graph.layout import Layout
+from lazyarr.graph.node import Node, stored
+
+MAX_NESTING = 100
+
+
+def map_arrays(tree: Any, leaf: Callable[[Array], Any], depth: int = 0) -> Any:
+    if isinstance(tree, Array):
+        return leaf(tree)
+    if not isinstance(tree, tuple | list | dict):
+        return tree
+    if depth > MAX_NESTING:
+        raise ValueError(f"containers are nested more than {MAX_NESTING} deep, or contain themselves")
+    if isinstance(tree, dict):
+        copy = tree.copy()
+        copy.update({key: map_arrays(value, leaf, depth + 1) for key, value in tree.items()})
+        return copy
+    items = [map_arrays(item, leaf, depth + 1) for item in tree]
+    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+
+
+def arrays_in(tree: Any) -> list[Array]:
+    found: list[Array] = []
+    map_arrays(tree, found.append)
+    return found
+
+
+def get(tree: Any) -> Any:
+    """Compute the arrays in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
+    if (copies := small_copies(tree)) is not None:
+        return copies
+    if isinstance(tree, Array):
+        return memory.export([tree])[0]
+    values = iter(memory.export(arrays_in(tree)))
+    return map_arrays(tree, lambda _: next(values))
+
+
+def eval(*arrays: Any) -> None:
+    """Compute arrays together and keep them on their device."""
+    found = arrays_in(arrays)
+    for array in found:
+        # It must be contiguous, or else moving it to storage of its own would change its strides.
+        if (
+            is_pending(array)
+            and array._is_last_view()
+            and 2 * array.size < array._storage.node.size
+            and array.flags.forc
+        ):
+            with fixed_to(array.device):
+                writeable = array._writeable
+                array._become(laid_out(*memory.packed_node(array)))
+                array._owner, array._writeable = None, writeable
+    memory.evaluate_all(found, asked=True)
+    for array in found:
+        if is_lazy(array) and array._storage.device != "cpu":
+            keep_on(array._storage.node, array._storage.device)
+
+
+def explain(*arrays: Any) -> Explanation:
+    """The plan for computing arrays together, without running it."""
+    return _explain(*arrays_in(arrays))
+
+
+@placed
+def _explain(*arrays: Array) -> Explanation:
+    return Explanation([memory.packed_node(x)[0] for x in arrays if is_pending(x)])
+
+
+def moved(array: Array, device: str) -> Array:
+    """The array itself if it is on `device`, or else a copy there. The data moves when a kernel first needs it."""
+    if device_of(array) == check_device(device):
+        return array
+    if is_pending(array):
+        eval(array)
+    with fixed_to(device):
+        if type(array) is Host:
+            return memory.copy_in(memory.read(array))
+        return (result if isinstance(array, Scalar) else laid_out)(*_evaluated(array))
+
+
+def _evaluated(array: Array) -> tuple[Node, Layout]:
+    if is_lazy(array) and array._storage.state != State.PINNED and not array._part:
+        node, layout = located(array)
+        if layout.size == node.size and 0 not in layout.strides:
+            # A node's memory moves to the device that reads it, so each device gets a node of its own.
+            return node if tapes else stored(node.buffer, node.shape, node.dtype), layout
+    return snapshot(np.asarray(memory.read(array)))

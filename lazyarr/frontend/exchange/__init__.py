@@ -1,0 +1,1 @@
+"""Data that crosses to NumPy, to other libraries, and back."""

@@ -1,0 +1,122 @@
+"""Arrays that other libraries have on a GPU: taking them in, and handing ours to them, without a trip to the host."""
+
+from __future__ import annotations
+
+import math
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+
+from lazyarr.core.array import laid_out
+from lazyarr.core.context import current, lock, tapes
+from lazyarr.core.recording import located
+from lazyarr.engine.evaluation import keep_on
+from lazyarr.frontend.array import Array
+from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.recording.cuts import compute
+from lazyarr.frontend.recording.operands import converted
+from lazyarr.frontend.recording.placement import device_of, placed
+from lazyarr.frontend.recording.tracking import refuse_export
+from lazyarr.graph.layout import Layout
+from lazyarr.graph.node import stored, view
+from lazyarr.ir.kernel import dense_strides, span
+from lazyarr.ops.elements import COMPUTED, DType
+from lazyarr.runtime.device import named
+
+# In `__cuda_array_interface__`, this names the default stream, which is where our kernels are queued.
+_LEGACY_STREAM = 1
+# The buffers whose addresses each living array has given out, by its id. Being held, they are never overwritten.
+_promised: dict[int, set[Any]] = {}
+
+
+def _is_pyopencl(source: Any) -> bool:
+    return "pyopencl.array" in sys.modules and isinstance(source, sys.modules["pyopencl.array"].Array)
+
+
+def is_on_gpu(source: Any) -> bool:
+    return not isinstance(source, np.ndarray) and (_is_pyopencl(source) or hasattr(source, "__cuda_array_interface__"))
+
+
+def _span(shape: tuple[int, ...], strides: Any, dtype: DType) -> tuple[Layout, int, int]:
+    """The layout of strides in bytes, and the offset and the size in bytes of all that it reaches."""
+    if dtype not in COMPUTED or any(stride % dtype.itemsize for stride in strides or ()):
+        raise TypeError(f"cannot take a GPU array of dtype {dtype} and strides {strides}: copy it to the host first")
+    steps = dense_strides(shape) if strides is None else tuple(stride // dtype.itemsize for stride in strides)
+    low, high = span(0, steps, shape)
+    return Layout(shape, steps, -low), low * dtype.itemsize, (high - low + 1) * dtype.itemsize
+
+
+def snapshot(source: Any) -> Array:
+    """A copy of another library's array, on the current device."""
+    interface = None if _is_pyopencl(source) else source.__cuda_array_interface__
+    if interface is None:
+        shape, strides, dtype = source.shape, source.strides, source.dtype
+    elif interface.get("mask") is not None:
+        raise TypeError("cannot take a masked GPU array")
+    else:
+        shape, strides, dtype = tuple(interface["shape"]), interface.get("strides"), np.dtype(interface["typestr"])
+    if not math.prod(shape):
+        return memory.copy_in(np.empty(shape, dtype))
+    layout, start, nbytes = _span(shape, strides, dtype)
+    kind = "opencl" if interface is None else "cuda"
+    device: Any = named(current().device if current().device.startswith(kind) else kind)
+    with lock:
+        buffer = device.copy_foreign(source if interface is None else interface["data"][0], start, nbytes)
+    inside = Layout(shape, [stride * (n > 1) for stride, n in zip(layout.strides, shape)], layout.offset)
+    array = laid_out(stored(buffer, (nbytes // dtype.itemsize,), dtype), inside)
+    return converted(array, dtype) if 0 in layout.strides else array  # Broadcast elements must not share a write.
+
+
+def _in_memory(array: Array, dense: bool) -> tuple[Any, Layout]:
+    """A buffer on the array's device with its present values, in C order from the start if `dense`."""
+    if tapes:
+        refuse_export([array])
+    (node, layout), device = located(array), device_of(array)
+    node = view(node, layout) if dense else node
+    compute([(node, device)])
+    keep_on(node, device)
+    return named(device).take(node.buffer), layout
+
+
+def _check_kind(array: Array, kind: str, error: type[Exception]) -> None:
+    if not (device := device_of(array)).startswith(kind):
+        raise error(f'this array is on {device}: move it with to_device("{kind}") first')
+
+
+def cuda_array_interface(self: Array) -> dict[str, Any]:
+    """A read-only snapshot without a copy, valid for as long as this array lives."""
+    _check_kind(self, "cuda", AttributeError)
+    buffer, layout = _in_memory(self, dense=False)
+    if id(self) not in _promised:
+        weakref.finalize(self, _promised.pop, id(self))
+    _promised.setdefault(id(self), set()).add(buffer)
+    size = self.dtype.itemsize
+    return {
+        "version": 3,
+        "shape": self.shape,
+        "typestr": self.dtype.str,
+        "strides": tuple(stride * size for stride in layout.strides),
+        "data": (int(buffer.block.handle) + layout.offset * size if self.size else 0, True),
+        "stream": _LEGACY_STREAM,
+    }
+
+
+@placed
+def to_pyopencl(self: Array) -> Any:
+    """A copy as a `pyopencl.array.Array`, on the queue that lazyarr uses for this device."""
+    return _handed_over(self, "opencl")
+
+
+@placed
+def to_pycuda(self: Array) -> Any:
+    """A copy as a `pycuda.gpuarray.GPUArray`, in pycuda's current context."""
+    return _handed_over(self, "cuda")
+
+
+def _handed_over(array: Array, kind: str) -> Any:
+    _check_kind(array, kind, ValueError)
+    with lock:
+        buffer, _ = _in_memory(array, dense=True)
+        return buffer.device.foreign_copy(buffer, array.shape, array.dtype)

@@ -1,0 +1,150 @@
+"""The elements of our arrays as NumPy's: computing them, reading, writing at once, and taking data in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyarr.core.array import laid_out, node_of, plain, plain_scalar
+from lazyarr.core.array import take_over as take_over
+from lazyarr.core.buffer import POOLED_BYTES, Buffer
+from lazyarr.core.context import answers, limits, lock, tapes
+from lazyarr.core.recording import snapshot
+from lazyarr.frontend import policy
+from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy, is_pending
+from lazyarr.frontend.exchange.borrowing import protect_array
+from lazyarr.frontend.recording import cuts
+from lazyarr.frontend.recording.tracking import refuse_export
+from lazyarr.graph.layout import Layout, memory_order, packed
+from lazyarr.graph.node import Node, view
+from lazyarr.ops.elements import COMPUTED
+
+
+def in_storage(array: Lazy) -> NDArray[Any]:
+    """The memory of an evaluated array. For one on a GPU it is a copy."""
+    node = array._storage.node
+    host: NDArray[Any] = node.buffer.view(node.dtype, array._layout)
+    return (host, host.real, host.imag)[array._part] if array._part else host
+
+
+def packed_node(array: Array) -> tuple[Node, Layout]:
+    """A node of just the elements of an array, and their layout in it."""
+    node, layout = node_of(array), array._layout
+    if layout.covers(node.size):
+        return node, layout
+    order = memory_order(layout.shape, layout.strides)
+    return view(node, layout.transposed(order)), packed(layout.shape, order)
+
+
+@answers
+def read(array: Array) -> Any:
+    """The elements as a plain NumPy array or scalar, computed if need be. Not to be written or kept."""
+    if not isinstance(array, Lazy):
+        return plain_scalar(array) if isinstance(array, Scalar) else plain(array)
+    if array._value is not None:
+        return array._value
+    if tapes:
+        refuse_export([array])
+    storage = array._storage
+    if storage.node.buffer is None and not policy.wants_all(array):
+        storage.node.seen = True
+        part, layout = packed_node(array)
+        cuts.compute([(part, storage.device)])
+        host = part.buffer.view(part.dtype, layout)
+    else:
+        with lock:  # Another thread may record a write at any other time.
+            if storage.node.buffer is None:
+                cuts.compute([(storage.node, storage.device)])
+            host = in_storage(array)
+    if isinstance(array, Scalar):
+        array._value = host[()]
+        return array._value
+    host.setflags(write=False)
+    return host
+
+
+def for_user(value: Any) -> Any:
+    """The result of a function as its caller gets it."""
+    return read(value) if limits.unaware and isinstance(value, Scalar) and not tapes else value
+
+
+def evaluate_all(arrays: Sequence[Any], whole: bool = True, asked: bool = False) -> None:
+    """Compute together the arrays, or unless `whole` those of them that `read` would compute whole."""
+    if storages := [x._storage for x in arrays if is_pending(x) and (whole or policy.wants_all(x))]:
+        cuts.compute([(storage.node, storage.device) for storage in storages], asked=asked)
+
+
+@answers
+def compute(arrays: Sequence[Any]) -> None:
+    """For the sake of small work on them, which is likely to go on."""
+    for array in filter(is_pending, arrays):
+        array._storage.node.seen = True
+    evaluate_all(arrays, whole=False)
+
+
+def export(arrays: Sequence[Array]) -> list[Any]:
+    """Compute the arrays together, as NumPy values that the caller owns."""
+    if tapes:
+        refuse_export(arrays)
+    parts = [(*packed_node(x), x._storage.device) if is_lazy(x) and is_pending(x) else None for x in arrays]
+    placed = [(part[0], part[2]) for part in parts if part]
+    handed = cuts.compute(placed, export=True, asked=True) if placed else {}
+    taken: set[Buffer] = set()
+    values = []
+    for array, part in zip(arrays, parts):
+        if part is None:
+            values.append(owned_copy(read(array)))
+            continue
+        node, layout, _ = part
+        buffer = handed.get(node) or node.buffer
+        value = buffer.view(node.dtype, layout)
+        if isinstance(array, Scalar):
+            value = array._value = value[()]
+        elif node.buffer is not None or buffer in taken:
+            value = owned_copy(value)
+        taken.add(buffer)
+        values.append(value)
+    return values
+
+
+def owned_copy(host: Any) -> Any:
+    if type(host) is not np.ndarray:
+        return host
+    if host.nbytes < POOLED_BYTES or host.dtype not in COMPUTED or 0 in host.strides:
+        return host.copy("K")
+    node, layout = snapshot(host)  # into recycled pages
+    return node.buffer.view(node.dtype, layout)
+
+
+def writable(array: Array) -> NDArray[Any]:
+    """Its memory, to be written while the caller holds the lock, and not kept. Nothing pending sees the writes."""
+    if isinstance(array, Lazy):
+        if tapes:
+            refuse_export([array])
+        evaluate_all([array])
+        array._storage.own()
+        host = in_storage(array)
+        host.setflags(write=None if array._writeable else False)
+    else:
+        host = plain(array)
+    protect_array(host)
+    return host
+
+
+def pin(array: Array) -> NDArray[Any]:
+    """The memory of an array, for good: from now on its writes run at once."""
+    with lock:
+        if isinstance(array, Lazy):
+            writable(array)
+            array._storage.pin()
+        return writable(array)
+
+
+def copy_in(host: NDArray[Any]) -> Array:
+    """An array with the values that `host` has now."""
+    if policy.is_kernel_sized(host.size, host.dtype) and 0 not in host.strides:
+        return laid_out(*snapshot(host))
+    return take_over(host.copy("K"))

@@ -1,0 +1,96 @@
+"""Answers "NumPy now, or record?" from the size of the work and the state of its operands.
+
+No answer depends on time or on a cache, so neither does the type of a result. Every limit scales with `eager_size`,
+and at 0, as on a GPU, everything is recorded.
+
+| Work | Operands at hand | An operand is pending |
+|---|---|---|
+| Small: under `eager_size` elements | NumPy now | Recorded, until a streak of such work computes the operand |
+| On a row of a large array | NumPy now if it rounds as we do; else recorded on a copy | The same, by a longer streak |
+| A product, a sort, a transform | NumPy now | An extern step |
+| Anything else | Recorded | Recorded |
+
+The core applies the first two rows itself, by `is_row` and `postpones`, with the numbers that are set here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lazyarr.core.context import current, limits, tapes
+from lazyarr.core.limits import is_fresh as is_fresh
+from lazyarr.core.limits import is_row as is_row
+from lazyarr.core.limits import postpones as postpones
+from lazyarr.frontend.array import Array, Lazy, is_lazy, is_pending
+from lazyarr.ops.elements import COMPUTED, DType
+
+# A few small operations on a pending array are the edges of a large computation, and fuse with it. More are a loop.
+limits.streak = 16
+# The same for rows. A grid's six faces take a few each.
+limits.row_streak = 32
+# A row is at most this share of its array. The 27 populations of a lattice Boltzmann code are no rows, and fuse.
+limits.row_share = 32
+# Up to this many times `eager_size`, NumPy is done with a row, or with compacting an array, before we have planned.
+limits.row_ratio = MODEST_RATIO = 32
+# Whether an evaluation keeps an array on its way depends on how it ran, if the array is smaller than this. The
+# answers here must not, so such an array counts as at hand once it has been computed, and is computed again if need be.
+limits.recomputed = 1 << 25
+# Loops win when an element of an operand takes part in no more products than this. BLAS is built on reusing them.
+limits.blas_terms = MAX_REUSE = 4
+# Each piece of a concatenation costs a plan about 100 us, in which NumPy copies this many elements.
+MIN_PIECE, FEW_PIECES = 1 << 16, 16
+# An extern step for fewer elements than this would only put off NumPy's call.
+MIN_EXTERN = 1024
+# Reading a little of a larger array never computes all of it.
+MAX_EVALUATED_FOR_PART = 1 << 32
+
+
+def is_small(size: int) -> bool:
+    return size < current().eager_size
+
+
+def is_modest(size: int) -> bool:
+    return size < MODEST_RATIO * current().eager_size and not tapes
+
+
+def is_kernel_sized(size: int, dtype: DType) -> bool:
+    """Whether a new array is to be lazy."""
+    return size > 0 and not is_small(size) and dtype in COMPUTED
+
+
+def is_large(array: Any) -> bool:
+    """Whether a function of it is to be recorded."""
+    return is_fresh(array) or not (array.size == 0 or is_small(array.size))
+
+
+def runs_now(size: int, operands: Sequence[Any]) -> bool:
+    """For work on `size` elements. If it is to run now, its operands have been computed."""
+    return is_small(size) and not postpones(list(operands))
+
+
+def picks_now(picked: int, size: int, operands: Sequence[Array]) -> bool:
+    """For `picked` rows of `size` elements in all. NumPy copies a few rows, as of a mini-batch, as fast as a kernel."""
+    return runs_now(size, operands) or (is_small(picked) and is_modest(size) and not any(map(is_fresh, operands)))
+
+
+def joins_now(pieces: Sequence[Array]) -> bool:
+    return len(pieces) > FEW_PIECES and sum(x.size for x in pieces) < MIN_PIECE * len(pieces)
+
+
+def is_extern(operands: Sequence[Array]) -> bool:
+    """Whether a call of a library is to wait for its operands. With none pending, there is nothing to gain."""
+    on_cpu = current().device == "cpu" and all(x._storage.device == "cpu" for x in operands if is_lazy(x))
+    return (
+        on_cpu and not tapes and any(is_pending(x) and x.size >= MIN_EXTERN and not is_small(x.size) for x in operands)
+    )
+
+
+def wants_all(array: Lazy) -> bool:
+    """Whether to evaluate the whole of a pending array for the sake of this view."""
+    node = array._storage.node
+    return 2 * array.size >= node.size or (node.seen and node.size * node.dtype.itemsize <= MAX_EVALUATED_FOR_PART)
+
+
+def streak_limit(small: bool) -> int:
+    return int(limits.streak if small else limits.row_streak)

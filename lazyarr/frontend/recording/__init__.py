@@ -1,0 +1,1 @@
+"""Turns operations into nodes. The core records the plain cases itself."""

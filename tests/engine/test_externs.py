@@ -1,0 +1,65 @@
+"""Products, sorts, transforms and LAPACK are steps between kernels, and leave what is around them pending."""
+
+import numpy as np
+import pytest
+
+import lazyarr as la
+from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
+
+pytestmark = pytest.mark.cpu_only
+HOST = np.random.default_rng(0).normal(size=(100, 100)) / 8
+CALLS = """
+    m @ m.T; m[9:].T @ m[:-9]; np.dot(m, m[::-1]); np.sort(m); np.argsort(m, axis=0, kind="stable"); np.fft.fft2(m)
+    np.fft.rfft(m.astype("f4")); np.fft.ifft(m, axis=0, norm="ortho"); np.linalg.det(m); np.linalg.slogdet(m)
+    np.linalg.eigh(m, "U"); np.linalg.eigvalsh(m); np.linalg.qr(m.reshape(200, 50))
+"""
+
+
+@pytest.fixture(autouse=True, params=[0, DEFAULT_EAGER_SIZE])
+def at_each_eager_size(request, compile_everything):
+    with la.config(eager_size=request.param):
+        yield
+
+
+@pytest.mark.parametrize("call", [x.strip() for line in CALLS.strip().splitlines() for x in line.split(";")])
+def test_a_call_computes_nothing_and_gives_numpys_bits(call):
+    source = la.array(HOST)
+    with la.profile() as profile:
+        pending = source * 2
+        got = eval(call, {"np": la, "m": pending})
+        pending[:] = source[:] = 0
+    assert not profile.launches and not profile.unfused
+    want = eval(call, {"np": np, "m": HOST * 2})
+    assert type(got) is type(want) or not isinstance(want, tuple)
+    for ours, theirs in zip(*[x if isinstance(x, tuple) else (x,) for x in (la.get(got), want)], strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+        assert ours.flags.c_contiguous == theirs.flags.c_contiguous
+
+
+def test_a_step_with_several_results_runs_once_and_is_listed_at_its_line():
+    with la.profile() as profile:
+        values, vectors = la.linalg.eigh(la.array(HOST) * 2)
+        total = (values * 2).sum() + vectors.max()
+    assert [(event.name, event.seconds) for event in profile.fallbacks] == [("eigh", 0)]
+    assert "extern 1: eigh" in repr(la.explain(total))
+    del vectors
+    assert total == pytest.approx(2 * np.linalg.eigvalsh(HOST * 2).sum() + np.linalg.eigh(HOST * 2)[1].max())
+    assert len(profile.fallbacks) == 1 and profile.fallbacks[0].seconds > 0
+
+
+def test_a_long_chain_of_steps_needs_no_recursion():
+    swap, x = la.array(np.eye(100)[::-1]), la.array(HOST)
+    for _ in range(2000):
+        x = swap @ -x
+    np.testing.assert_array_equal(x, HOST)
+
+
+def test_errors_come_at_the_call():
+    singular = la.zeros((100, 100)) * 2
+    for call in (la.linalg.cholesky, la.linalg.inv):
+        with pytest.raises(la.linalg.LinAlgError):
+            call(singular + 0)
+    with pytest.raises(np.exceptions.AxisError):
+        la.sort(singular + 0, axis=2)
+    with pytest.raises(la.linalg.LinAlgError):
+        la.linalg.det((singular + 0).reshape(50, 200))

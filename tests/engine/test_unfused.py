@@ -1,0 +1,93 @@
+"""A graph is computed node by node until it has earned a plan, and nobody can tell from the bits."""
+
+import numpy as np
+import pytest
+
+import lazyarr as la
+from lazyarr.engine import earning, evaluation
+from lazyarr.engine.runnable import Runnable
+from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
+from tests.differential.lockstep import assert_same_bits
+
+pytestmark = pytest.mark.cpu_only
+
+
+@pytest.fixture(autouse=True)
+def default_settings(compile_everything):
+    evaluation.plans.clear()
+    earning._spent.clear()
+    with la.config(eager_size=DEFAULT_EAGER_SIZE):
+        yield
+
+
+EXPRESSIONS = """
+    la.sin(x) * la.exp(y) + x**3 / la.hypot(x, 2) - abs(y) ** x.max()
+    (x + 1j * y) ** 2 / (y - 1j) + la.abs(x * 1j + y)
+    la.where(x > y, x // 0.3, y % 0.7).astype("f4") * la.arange(x.shape[1])
+    (x * y).sum() + x.std(0) + (x.T - y.T).mean(0)[:, None] + la.cumsum(x * x, 1)
+    la.roll(x, 3, 1) + la.pad(y, 1)[2:, :-2] + (x * la.roll(y, 1, 0)).sum()
+    x.max(0) + y.argmin(1)[:, None] + (x > 0).sum() + la.maximum.accumulate(y, 0)
+    x.ravel()[(abs(y) * 99).astype(int)] + la.bincount((x > 0).ravel().astype(int), y.ravel())[0]
+    (x.astype("f2") * y.astype("f2")).astype("c8").astype("c16").imag + la.clip(x, -1, y) + la.tanh(x[0, :1] * y.min())
+"""
+
+
+@pytest.mark.parametrize("shape", [(130, 70), (3, 9001)])
+@pytest.mark.parametrize("expression", EXPRESSIONS.strip().splitlines())
+def test_unfused_bits_are_a_kernels(expression, shape, monkeypatch):
+    x, y = la.array(np.random.default_rng(0).normal(size=(2, *shape)))
+    results = []
+    for planned in (False, True):
+        monkeypatch.setattr(evaluation, "repays_a_plan", lambda *_, planned=planned: planned)
+        with la.profile() as profile:
+            results.append(eval(expression.strip(), {"la": la, "x": x, "y": y}).get())
+        assert bool(profile.unfused) != planned
+    assert_same_bits(*results)
+
+
+def test_new_offsets_and_lengths_make_few_plans():
+    def program(xp):
+        x, y = xp.array(np.arange(20_000.0)), xp.zeros(20_000)
+        for i in range(2000):
+            y += xp.roll(x, i)
+            y[i:] = xp.maximum(y[i:], x[: len(x) - i] * 2)
+            y[0] = y[1]
+        return y
+
+    before = Runnable.made
+    np.testing.assert_array_equal(program(la), program(np))
+    assert Runnable.made - before <= 20
+
+
+def test_a_steady_loop_earns_its_plan_and_keeps_its_bits():
+    x = la.array(np.linspace(0, 1, 100_000))
+    with la.profile() as profile:
+        values = {np.asarray(la.sin(x) * x + 1).tobytes() for _ in range(100)}
+    assert len(values) == 1 and profile.unfused and len(profile.launches) > 30
+
+
+def test_much_work_and_asking_compile_at_once():
+    with la.profile() as profile:
+        (la.array(np.ones(20_000)) * 3 + 1).get()
+        float((la.arange(3e7) * 2).max())
+    assert len(profile.launches) == 2 and not profile.unfused
+
+
+def test_writes_go_in_place():
+    a = la.array(np.zeros((200, 200)))
+    address = a._storage.node.buffer.address
+    for k in range(20):
+        swapped = a[:100].copy()
+        a[:100] = a[100:] + k
+        a[100:] = swapped
+    del swapped
+    assert (a[0, 0], a[-1, -1], a._storage.node.buffer.address) == (100, 90, address)
+
+
+def test_a_bad_index_names_its_line_and_spares_the_rest():
+    x = la.array(np.ones(20_000))
+    other = x * 2
+    bad = other[la.arange(20_000) + 1]
+    with pytest.raises(IndexError, match=r"index 20000 is out of bounds.*test_unfused.py"):
+        np.asarray(bad)
+    assert other[5] == 2

@@ -1,7 +1,8 @@
 """What the core uses of NumPy's and CPython's C interfaces beyond Cython's own declarations."""
 
 from cpython.object cimport PyObject, PyTypeObject
-from numpy cimport dtype, npy_intp
+from libc.string cimport memcpy
+from numpy cimport dtype, ndarray, npy_intp
 
 ctypedef npy_intp intp
 ctypedef void (*InnerLoop)(char** data, const intp* count, const intp* steps, void* extra) noexcept nogil
@@ -25,12 +26,14 @@ cdef extern from "numpy/arrayobject.h":
         return PyArray_NewFromDescr(&PyArray_Type, type, ndim, shape, strides, data, flags, NULL);
     }
     #define allocate_scalar(type) (type)->tp_alloc(type, 0)
+    #define numpys_set_item PyArray_Type.tp_as_mapping->mp_ass_subscript
     #define value_of(scalar) ((char*)(scalar) + sizeof(PyObject))
     #define is_numpy_integer(value) PyArray_IsScalar(value, Integer)
     """
     object new_array(dtype type, int ndim, intp* shape, intp* strides)
     object array_on(dtype type, int ndim, intp* shape, intp* strides, char* data, int flags)
     object allocate_scalar(PyTypeObject* type)
+    int numpys_set_item(object array, object key, object value) except -1
     char* value_of(object scalar)
     bint is_numpy_integer(object value)
     object PyArray_Scalar(void* data, dtype type, object base)
@@ -49,3 +52,22 @@ cdef extern from "Python.h":
     object PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
     PyObject** PySequence_Fast_ITEMS(object sequence)
     Py_ssize_t PySequence_Fast_GET_SIZE(object sequence)
+
+
+cdef inline void move(char* target, char* source, intp size) noexcept nogil:
+    """A size that the C compiler knows takes no call."""
+    if size == 8:
+        memcpy(target, source, 8)
+    elif size == 4:
+        memcpy(target, source, 4)
+    elif size == 1:
+        memcpy(target, source, 1)
+    else:
+        memcpy(target, source, size)
+
+
+cdef inline intp elements(array) noexcept:
+    cdef intp size = 1
+    for axis in range((<ndarray>array).ndim):
+        size *= (<ndarray>array).shape[axis]
+    return size

@@ -1,6 +1,7 @@
 from cpython.object cimport PyObject
 
 from lazyarr.core.api cimport Vectorcall, intp
+from lazyarr.core.arguments cimport Call
 
 
 cdef class Shortcut:
@@ -9,15 +10,15 @@ cdef class Shortcut:
 
 cdef class Routine:
     cdef Vectorcall entry
-    cdef object numpy, general, grows, finish
+    cdef object numpy, general, finish
     cdef Shortcut shortcut
-    cdef bint reduces, writes, listed
-    cdef int unlimited, unwraps
+    cdef bint reduces, writes, listed, real_only
+    cdef int growth, unlimited, unwraps, reach
     cdef dict __dict__
     cdef object __weakref__
 
     cdef object at_once(self, PyObject** args, intp count, PyObject* names, int unlimited)
-    cdef object through_numpy(self, PyObject** args, intp count, PyObject* names, int unlimited)
+    cdef object through_numpy(self, Call* call, int unlimited, bint writes)
 
 
 cdef object call(Routine routine, PyObject** args, size_t count, PyObject* names)

@@ -1,23 +1,19 @@
-"""Calls NumPy's functions on our arrays, and brings back their results as ours."""
+"""The callable behind each function and operator, which leaves to NumPy what is small and at hand."""
 
-cimport cython
 cimport numpy as cnp
 from cpython.contextvars cimport get_value
 from cpython.object cimport PyTypeObject
-from cpython.ref cimport Py_INCREF
-from cpython.type cimport PyType_IsSubtype
+from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from lazyarr.core.api cimport (
-    MAX_AXES, PyObject_Vectorcall, PySequence_Fast_ITEMS, PyVectorcall_NARGS, is_numpy_integer, value_of
+    MAX_AXES, PyObject_Vectorcall, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS, PyVectorcall_NARGS, elements,
+    is_numpy_integer
 )
-from lazyarr.core.array cimport (
-    View, hosted, is_numpy, known_scalar, new_scalar, plain, scalar_number, take_over, types
-)
-from lazyarr.core.context cimport SLOW, asks, current, lock, readers
+from lazyarr.core.arguments cimport MAX_NESTING, Call, is_atom, ours, take, take_target
+from lazyarr.core.array cimport is_numpy, types
+from lazyarr.core.context cimport SLOW, asks, current, lock
 from lazyarr.core.layout cimport Walk, broadcast, walk_of
-from lazyarr.core.loops cimport Operand, describe
-from lazyarr.core.writing cimport can_write_now
 
 cdef extern from "Python.h":
     """
@@ -31,162 +27,16 @@ cdef extern from "Python.h":
 
 cnp.import_array()
 
-cpdef enum:
-    MAX_NESTING = 64  # NumPy's limit on axes
-    MAX_SEARCHED = 64  # A longer list that begins with a plain value is not searched. NumPy converts what hides in it.
-
 cpdef enum Growth:  # How a result can be larger than the operands.
     NEVER
     BY_SHAPE  # The first argument is its shape.
     BY_KEYWORD  # It may be given a `shape`.
     BY_RANGE  # The arguments are those of `arange`.
+    BY_SQUARE  # The first two arguments are its sides, or the first is both.
+    BY_THIRD  # The third argument is its length.
     BY_BROADCAST
-    BY_PRODUCT  # It has an element for each combination of the operands' elements.
+    BY_PRODUCT  # It has an element for each combination of the operands' elements, and of counts.
     ALWAYS  # Only the general version can tell.
-
-cdef dict foreign_types = {}
-
-
-cpdef bint is_foreign(value) except -1:
-    """Whether it is an array of another library, or a subclass of NumPy's, with behaviour of its own."""
-    kind = type(value)
-    if (known := foreign_types.get(kind)) is None:
-        if len(foreign_types) > 1024:
-            foreign_types.clear()
-        known = foreign_types[kind] = hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__")
-    return known and not (is_numpy(value) or isinstance(value, View))
-
-
-cpdef bint is_searched(value) except -1:
-    """Whether it is a sequence in which our arrays are looked for."""
-    if type(value) is not list and type(value) is not tuple:
-        return False
-    return len(value) <= MAX_SEARCHED or isinstance(value[0], (list, tuple, View, cnp.ndarray))
-
-
-@cython.final
-@cython.no_gc
-@cython.freelist(4)
-cdef class Arguments:
-    """Those of one call. With `written` all are taken. Otherwise only those at hand are, up to a size."""
-
-    cdef dict written  # by the id of an array, its memory
-    cdef list given, originals  # the arrays that NumPy gets, and what each stands for
-    cdef intp limit
-    cdef int unwraps
-    cdef bint has_foreign, has_lazy, has_our_scalar
-
-    cdef object take(self, value, int depth, bint limited):
-        """`value` as NumPy is to get it, or `SLOW`."""
-        if type(value) is int or type(value) is float or value is None or type(value) is str:
-            return value
-        if is_numpy(value):
-            if limited and cnp.PyArray_SIZE(value) >= self.limit:
-                return SLOW
-            return self.note(plain(value) if depth < self.unwraps and type(value) is types.host else value, value)
-        if isinstance(value, View):
-            return self.take_lazy(value, limited)
-        if type(value) is tuple or type(value) is list:
-            return self.take_items(value, depth + 1) if is_searched(value) else value
-        if PyType_IsSubtype(type(value), <type>types.scalar):
-            self.has_our_scalar = True
-            return new_scalar(scalar_number(value), value_of(value), False)
-        if is_foreign(value):
-            self.has_foreign = True
-            return SLOW if self.written is None else value
-        return value
-
-    cdef object take_items(self, values, int depth):
-        cdef list items = None
-        if depth > MAX_NESTING:
-            raise ValueError(f"sequences are nested more than {MAX_NESTING} deep, or contain themselves")
-        for k, value in enumerate(values):
-            item = self.take(value, depth, self.written is None)
-            if item is SLOW:
-                return SLOW
-            if item is not value:
-                items = list(values) if items is None else items
-                items[k] = item
-        return values if items is None else items if type(values) is list else tuple(items)
-
-    cdef object take_lazy(self, View array, bint limited):
-        cdef Operand operand
-        self.has_our_scalar |= type(array) is not types.lazy
-        if array._value is not None:
-            return array._value
-        if self.written is not None:
-            host = self.written.get(id(array))
-            return self.note(asks.read(array) if host is None else host, array)
-        if not (self.limit and describe(array, &operand) and operand.data) or (limited and operand.size >= self.limit):
-            return SLOW
-        self.has_lazy = True
-        return asks.read(array) if operand.is_our_scalar else self.note(array.as_numpy(False), array)
-
-    cdef object take_target(self, value, bint limited):
-        cdef Operand operand
-        if type(value) is tuple and len(value) == 1:
-            host = self.take_target(value[0], limited)
-            return host if host is SLOW else (host,)
-        if not isinstance(value, View):
-            return SLOW if readers else self.take(value, 0, limited)
-        if not (describe(value, &operand) and self.limit > (operand.size if limited else 0)):
-            return SLOW
-        return self.note((<View>value).as_numpy(True), value) if can_write_now(value, &operand) else SLOW
-
-    cdef object note(self, host, original):
-        if isinstance(host, cnp.ndarray):
-            if self.given is None:
-                self.given, self.originals = [], []
-            self.given.append(host)
-            self.originals.append(original)
-        return host
-
-    cdef object ours(self, value, function, PyObject* names, tuple values):
-        """The result as its caller gets it."""
-        if is_numpy(value):
-            return self.our_array(value, function, names, values)
-        if isinstance(value, (tuple, list)):
-            for item in value[:MAX_SEARCHED]:
-                if is_numpy(item) or type(item) is tuple or type(item) is list:
-                    items = [self.ours(each, function, names, values) for each in value]
-                    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-        return known_scalar(value) if self.has_our_scalar else value
-
-    cdef object our_array(self, cnp.ndarray host, function, PyObject* names, tuple values):
-        cdef intp count = 0 if self.given is None else len(self.given)
-        for k in range(count):
-            if self.given[k] is host:
-                return self.originals[k]
-        root = root_of(host)
-        for k in range(count if root is not host else 0):
-            if root_of(self.given[k]) is root:
-                if isinstance(self.originals[k], View):
-                    options = dict(zip(reversed(<tuple>names), reversed(values))) if names else {}
-                    return asks.view_of_result(function, options, self.originals[k], self.given[k], host)
-                return hosted(host) if type(self.originals[k]) is types.host else host
-        if self.has_foreign:
-            return host
-        return take_over(host) if cnp.PyArray_CHKFLAGS(root, cnp.NPY_ARRAY_OWNDATA) else hosted(host)
-
-
-cdef cnp.ndarray root_of(cnp.ndarray host):
-    """The array that it is a view of, through anything that stands between them, as after `as_strided`."""
-    link = cnp.get_array_base(host)
-    while link is not None:
-        if isinstance(link, cnp.ndarray):
-            host = link
-        link = cnp.get_array_base(host) if link is host else getattr(link, "base", None)
-    return host
-
-
-def call_numpy(function, args, dict kwargs not None, dict written not None):
-    """Call any function with NumPy's values in place of ours. `written` has the memory of those that it may write."""
-    cdef Arguments taken = Arguments.__new__(Arguments)
-    taken.written, taken.unwraps = written, MAX_NESTING
-    cdef tuple names = tuple(kwargs), values = tuple([taken.take(x, 0, False) for x in (*args, *kwargs.values())])
-    cdef PyObject* keywords = <PyObject*>names if names else NULL
-    value = PyObject_Vectorcall(function, PySequence_Fast_ITEMS(values), len(args), keywords)
-    return taken.ours(value, function, keywords, values)
 
 
 cdef class Shortcut:
@@ -200,21 +50,21 @@ cdef class Routine:
     """One of NumPy's functions or operators. A call takes the first of three ways that can do it:
 
     - the `shortcut`;
-    - `numpy`, if all operands are at hand and, but for the first `unlimited`, smaller than `eager_size`;
+    - `numpy`, if all operands are at hand and, but for the first `unlimited`, smaller than `reach * eager_size`;
     - `general`, in Python, which takes any call.
 
-    `grows` is a `Growth`, or a test of `eager_size` and the arguments. One that `reduces` gives known scalars, one that
+    `grows` is a `Growth`. One that `reduces` gives known scalars, one that
     `writes` changes its first argument, and one that is `listed` appears in profiles. `finish` takes each new array.
-    Our host arrays become plain ones down to the depth `unwraps`, so that NumPy's own Python records nothing.
+    To one that is `real_only`, a lazy array's memory does not stand for that array. `Call` explains `unwraps`.
     """
 
     def __init__(
         self, numpy, general, *, shortcut=None, grows=NEVER, reduces=False, writes=False, listed=False, unlimited=0,
-        finish=None, unwraps=MAX_NESTING
+        finish=None, unwraps=MAX_NESTING, reach=1, real_only=False
     ):
-        self.numpy, self.general, self.shortcut, self.grows, self.finish = numpy, general, shortcut, grows, finish
+        self.numpy, self.general, self.shortcut, self.finish = numpy, general, shortcut, finish
         self.reduces, self.writes, self.listed, self.unlimited = reduces, writes, listed, unlimited
-        self.unwraps = unwraps
+        self.growth, self.unwraps, self.reach, self.real_only = grows, unwraps, max(reach, 1), real_only
 
     def __cinit__(self):
         self.entry = <Vectorcall>call
@@ -223,44 +73,71 @@ cdef class Routine:
         return PyVectorcall_Call(self, args, kwargs)
 
     cdef object at_once(self, PyObject** args, intp count, PyObject* names, int unlimited):
-        if not (self.writes or (names and "out" in <tuple>names)):
-            return self.through_numpy(args, count, names, unlimited)
-        lock.acquire()  # NumPy may release the GIL while it writes.
+        cdef Call call
+        call.function, call.originals, call.given, call.names = <PyObject*>self.numpy, args, args, names
+        call.count, call.total = count, count + (len(<tuple>names) if names else 0)
+        call.limit, call.unwraps, call.written, call.others = current().eager_size, self.unwraps, NULL, NULL
+        call.has_foreign = call.has_lazy = call.has_our_scalar = False
+        if names and "device" in <tuple>names:
+            return SLOW
+        cdef bint locks = (self.writes and count and type(<object>args[0]) is types.lazy) or (
+            names and "out" in <tuple>names
+        )
+        if locks:  # NumPy may release the GIL while it writes.
+            lock.acquire()
         try:
-            return self.through_numpy(args, count, names, unlimited)
+            return self.through_numpy(&call, unlimited, locks)
         finally:
-            lock.release()
+            Py_XDECREF(call.others)
+            if locks:
+                lock.release()
 
-    cdef object through_numpy(self, PyObject** args, intp count, PyObject* names, int unlimited):
-        cdef intp total = count + (len(<tuple>names) if names else 0), k
-        cdef Arguments taken = Arguments.__new__(Arguments)
-        taken.limit, taken.unwraps = current().eager_size, self.unwraps
-        cdef tuple values = PyTuple_New(total)
-        cdef bint writes = False
-        for k in range(total):
-            name = (<tuple>names)[k - count] if k >= count else None
-            if name is not None and name == "device":
-                return SLOW
-            if (k == 0 and self.writes) or (name is not None and name == "out" and <object>args[k] is not None):
-                value, writes = taken.take_target(<object>args[k], k >= unlimited), True
+    cdef object through_numpy(self, Call* call, int unlimited, bint writes):
+        cdef tuple given = None  # Most calls need none of their own.
+        cdef intp limit = call.limit, k
+        call.limit *= self.reach
+        for k in range(call.total):
+            if is_atom(<object>call.originals[k]):
+                continue
+            if (self.writes and k == 0) if k < call.count else ((<tuple>call.names)[k - call.count] == "out"):
+                value = take_target(call, <object>call.originals[k], k >= unlimited)
             else:
-                value = taken.take(<object>args[k], 0, k >= unlimited)
+                value = take(call, <object>call.originals[k], 0, k >= unlimited)
             if value is SLOW:
                 return SLOW
-            Py_INCREF(value)
-            PyTuple_SET_ITEM(values, k, value)
-        if self.grows is not NEVER_GROWS and is_large(self.grows, values, count, names, taken.limit):
+            if <PyObject*>value != call.originals[k]:
+                if given is None:
+                    given = tuple_of(call.originals, call.total)
+                    call.given = PySequence_Fast_ITEMS(given)
+                Py_INCREF(value)
+                call.given[k] = <PyObject*>value
+                Py_DECREF(<object>call.originals[k])
+        if (self.growth != NEVER and is_large(self, call)) or (self.real_only and call.has_lazy):
             return SLOW
-        try:
-            value = PyObject_Vectorcall(self.numpy, PySequence_Fast_ITEMS(values), count, names)
-        except ValueError as error:
-            if taken.has_lazy and is_refused_write(error):
-                return SLOW
-            raise
-        if self.finish is not None and not (writes or taken.has_lazy):
+        value = without_writes(call) if call.has_lazy else PyObject_Vectorcall(
+            self.numpy, call.given, call.count, call.names
+        )
+        if self.finish is not None and not (writes or call.has_lazy):
             return self.finish(value) if is_numpy(value) else value
-        taken.has_our_scalar |= self.reduces
-        return taken.ours(value, self.numpy, names, values)
+        call.limit, call.has_our_scalar = limit, call.has_our_scalar or self.reduces
+        return ours(call, value)
+
+
+cdef object without_writes(Call* call):
+    try:
+        return PyObject_Vectorcall(<object>call.function, call.given, call.count, call.names)
+    except ValueError as error:
+        if is_refused_write(error):
+            return SLOW
+        raise
+
+
+cdef tuple tuple_of(PyObject** items, intp count):
+    cdef tuple made = PyTuple_New(count)
+    for k in range(count):
+        Py_INCREF(<object>items[k])
+        PyTuple_SET_ITEM(made, k, <object>items[k])
+    return made
 
 
 def vectorcalled(kind):
@@ -271,7 +148,6 @@ def vectorcalled(kind):
 
 
 vectorcalled(Routine)
-cdef object NEVER_GROWS = Growth.NEVER
 
 
 cpdef bint is_refused_write(error) except -1:
@@ -287,35 +163,49 @@ cdef object call(Routine routine, PyObject** args, size_t count, PyObject* names
     return PyObject_Vectorcall(routine.general, args, count, names) if value is SLOW else value
 
 
-cdef bint is_large(grows, tuple values, intp count, PyObject* names, intp limit) except -1:
+cdef bint is_large(Routine routine, Call* call) except -1:
     """Whether the result may have `limit` elements. A wrong answer costs only time."""
-    if not isinstance(grows, int):
-        return grows(limit, *values[:count], **(dict(zip(<tuple>names, values[count:])) if names else {}))
-    cdef Growth growth = grows
     cdef intp extents[MAX_AXES]
+    cdef intp limit = call.limit
     cdef Walk nest = walk_of(0, extents, NULL), walk
     cdef double size = 1
-    if growth == BY_SHAPE and count:
-        for extent in values[0] if type(values[0]) is tuple or type(values[0]) is list else values[:1]:
-            size *= <double>extent if type(extent) is int or is_numpy_integer(extent) else limit
-    elif growth == BY_KEYWORD:
-        return count > 4 or (names and "shape" in <tuple>names)
-    elif growth == BY_RANGE and count:
-        for number in values[:min(count, 3)]:
+    cdef double[3] numbers = [0, 0, 1]
+    cdef Growth growth = <Growth>routine.growth
+    if growth == BY_KEYWORD:
+        return call.count > 4 or (call.names and "shape" in <tuple>call.names)
+    if growth == ALWAYS or not call.count:
+        return True
+    if growth == BY_SHAPE:
+        size = count_of(<object>call.given[0], limit)
+    elif growth == BY_RANGE:
+        for k in range(min(call.count, 3)):
+            number = <object>call.given[k]
             if not (type(number) is int or isinstance(number, float) or is_numpy_integer(number)):
                 return True
-        size = <double>values[0] if count == 1 else <double>values[1] - <double>values[0]
-        size = size / <double>values[2] if count > 2 else size
-    elif growth == BY_BROADCAST or growth == BY_PRODUCT:
-        for value in values:
-            if is_numpy(value) and growth == BY_BROADCAST:
-                walk = walk_of(cnp.PyArray_NDIM(value), cnp.PyArray_DIMS(value), NULL)
-                broadcast(&nest, &walk)
-            elif growth == BY_PRODUCT:
-                size *= cnp.PyArray_SIZE(value) if is_numpy(value) else len(value) if type(value) is list else 1
-        for axis in range(nest.ndim):
-            size *= extents[axis]
-        return size >= max(limit, 2)
-    else:
-        return True
-    return not size < limit
+            numbers[k + (call.count == 1)] = number
+        size = (numbers[1] - numbers[0]) / numbers[2]
+    elif growth == BY_SQUARE:
+        size = count_of(<object>call.given[0], limit) * count_of(<object>call.given[min(call.count - 1, 1)], limit)
+    elif growth == BY_THIRD:
+        size = count_of(<object>call.given[2], limit) if call.count > 2 else limit * (call.names != NULL)
+    for k in range(call.total if growth == BY_BROADCAST or growth == BY_PRODUCT else 0):
+        value = <object>call.given[k]
+        if growth == BY_PRODUCT:
+            size *= elements(value) if is_numpy(value) else len(value) if type(value) is list else count_of(value, 1)
+        elif is_numpy(value):
+            walk = walk_of((<cnp.ndarray>value).ndim, (<cnp.ndarray>value).shape, NULL)
+            broadcast(&nest, &walk)
+    for axis in range(nest.ndim):
+        size *= extents[axis]
+    return not size < (max(limit, 2) if growth == BY_BROADCAST else limit)
+
+
+cdef double count_of(shape, double otherwise) except? -1:
+    """The elements in a shape as users give it."""
+    cdef double size = 1
+    if type(shape) is not tuple and type(shape) is not list:
+        return shape if type(shape) is int or is_numpy_integer(shape) else otherwise
+    for k in range(PySequence_Fast_GET_SIZE(shape)):
+        extent = <object>PySequence_Fast_ITEMS(shape)[k]
+        size *= <double>extent if type(extent) is int or is_numpy_integer(extent) else otherwise
+    return size

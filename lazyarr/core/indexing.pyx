@@ -5,16 +5,17 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 
 from lazyarr.core.api cimport (
-    MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, new_array
+    MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, move, new_array,
+    numpys_set_item
 )
 from lazyarr.core.array cimport (
     DTYPES, View, address, empty_view, has_kernels, is_numpy, new_scalar, retagged, types, view_of, view_on
 )
 from lazyarr.core.calls cimport Routine, call
-from lazyarr.core.context cimport SLOW, asks, current, limits, tapes
+from lazyarr.core.context cimport SLOW, asks, current, limits, readers, tapes
 from lazyarr.core.layout cimport Layout, Walk, copied, size_of, walk_of
 from lazyarr.core.limits cimport is_row, postpones
-from lazyarr.core.loops cimport Operand, describe, describe_array, move
+from lazyarr.core.loops cimport Operand, describe, describe_array
 from lazyarr.core.node cimport pack_plainly
 from lazyarr.core.writing cimport can_write_now, write
 
@@ -139,7 +140,11 @@ cdef object _picked(array, key):
     cdef Operand table, index
     if not (describe(array, &table) and describe(key, &index) and table.data and index.data):
         return SLOW
-    if table.walk.ndim != 1 or index.walk.ndim != 1 or index.type != cnp.NPY_INTP or index.size >= current().eager_size:
+    if table.walk.ndim != 1 or index.walk.ndim != 1 or index.size >= current().eager_size:
+        return SLOW
+    if index.type == cnp.NPY_BOOL and index.size == table.size:
+        return _masked(&table, &index)
+    if index.type != cnp.NPY_INTP:
         return SLOW
     cdef cnp.dtype type = <cnp.dtype>DTYPES[table.type]
     cdef cnp.ndarray picked = new_array(type, 1, &index.size, NULL)
@@ -155,6 +160,20 @@ cdef object _picked(array, key):
     return retagged(picked)
 
 
+cdef object _masked(Operand* table, Operand* mask):
+    cdef cnp.dtype type = <cnp.dtype>DTYPES[table.type]
+    cdef intp size = type.itemsize, step = table.walk.steps[0] * table.unit, between = mask.walk.steps[0] * mask.unit
+    cdef intp count = 0, found = 0, k = 0
+    for at in range(mask.size):
+        count += mask.data[at * between] != 0
+    cdef cnp.ndarray chosen = new_array(type, 1, &count, NULL)
+    cdef char* target = cnp.PyArray_BYTES(chosen)
+    while found < count and k < mask.size:  # Each element is written, and kept only if the mask moves us on.
+        move(target + found * size, table.data + k * step, size)
+        found, k = found + (mask.data[k * between] != 0), k + 1
+    return retagged(chosen)
+
+
 cdef int set_item(array, key, value) except -1:
     cdef Part part
     cdef Operand whole, source
@@ -168,8 +187,7 @@ cdef int set_item(array, key, value) except -1:
         describe_array(array, &whole)
         found = narrow(&whole.walk, key, &part)
         if found == ELEMENT and whole.type == cnp.NPY_OBJECT:  # It takes an array itself, not its values.
-            (<object>cnp.ndarray).__setitem__(array, key, value)
-            return 0
+            return numpys_set_item(array, key, value)
     if found == ELEMENT and _set_element(array, part.offset, value):
         return 0
     if found and describe(value, &source) and (found == PART or not source.walk.ndim):
@@ -179,6 +197,8 @@ cdef int set_item(array, key, value) except -1:
             target = view_on(array, part.walk.ndim, part.extents, part.steps, whole.data + part.offset)
         if size_of(&part.walk) and write(target, value):
             return 0
+    if layout is None and not (readers or tapes or isinstance(value, View)):
+        return numpys_set_item(array, key, value)
     cdef PyObject* args[3]
     args[:], target = [<PyObject*>array, <PyObject*>key, <PyObject*>value], None
     call(<Routine>asks.set_item, args, 3, NULL)

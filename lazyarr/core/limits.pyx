@@ -5,12 +5,16 @@ from lazyarr.core.node cimport Node
 from lazyarr.core.storage cimport Storage
 
 
+cpdef bint is_modest(intp size) except -1:
+    return size < limits.row_ratio * current().eager_size and not tapes
+
+
 cpdef bint is_row(View array) except -1:
     """Whether a view is so thin a part of its array that a loop is probably walking over such parts."""
     if array.storage is None:
         array.resolve()
-    cdef double size = array.layout.size
-    return size * limits.row_share <= array.storage.node.size and size < limits.row_ratio * current().eager_size
+    cdef intp size = array.layout.size, whole = array.storage.node.size
+    return size < whole and <double>size * limits.row_share <= whole and is_modest(size)
 
 
 cpdef bint is_fresh(array) except -1:

@@ -1,4 +1,3 @@
-from libc.string cimport memcpy
 
 from lazyarr.core.api cimport InnerLoop, intp
 from lazyarr.core.layout cimport Walk
@@ -32,15 +31,3 @@ cdef void where_loop(char** data, const intp* count, const intp* steps, void* it
 cdef InnerLoop loop_of(ufunc, dtypes, void** extra) except? NULL
 cdef void clear_flags() noexcept
 cdef int report_flags(const char* name) except -1
-
-
-cdef inline void move(char* target, char* source, intp size) noexcept nogil:
-    """A size that the C compiler knows takes no call."""
-    if size == 8:
-        memcpy(target, source, 8)
-    elif size == 4:
-        memcpy(target, source, 4)
-    elif size == 1:
-        memcpy(target, source, 1)
-    else:
-        memcpy(target, source, size)

@@ -7,7 +7,7 @@ from numpy cimport dtype
 from libc.string cimport memcpy, memmove
 from libc.stdlib cimport llabs
 
-from lazyarr.core.api cimport MAX_AXES, new_array, value_of
+from lazyarr.core.api cimport MAX_AXES, move, new_array, value_of
 from lazyarr.core.array cimport DTYPES, View, address, has_kernels, is_numpy, scalar_number, types
 from lazyarr.core.buffer cimport reach
 from lazyarr.core.context cimport tapes

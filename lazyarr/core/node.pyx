@@ -3,9 +3,9 @@
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
-from lazyarr.core.api cimport WORD_BYTES, PyArray_Pack, value_of
+from lazyarr.core.api cimport WORD_BYTES, PyArray_Pack, move, value_of
 from lazyarr.core.buffer cimport Buffer
 from lazyarr.core.layout cimport box_in, copied, dense
 
@@ -16,10 +16,11 @@ cnp.import_array()
 BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, RESULT = map(sys.intern, "buffer scalar index map view update result".split())
 
 cdef enum:
-    MAX_CONSTANTS = 4096
+    PLACE_BITS = 12  # The latest constants are kept in a table, each at a place that follows from its bits.
 
 cdef size_t made = 0
-cdef dict constants = {}
+cdef list constants = [None] * (1 << PLACE_BITS)
+cdef unsigned long long GOLDEN = 0x9E3779B97F4A7C15
 cdef Layout POINT = dense(())
 
 
@@ -109,16 +110,14 @@ cdef bint pack_plainly(number, int type, char* value) noexcept:
 
 cdef Node constant_at(char* value, dtype type):
     """Equal numbers give the same node, so that equal expressions are found."""
-    cdef char key[WORD_BYTES + 1]
-    key[0] = type.type_num
-    memcpy(key + 1, value, type.itemsize)
-    name = key[:type.itemsize + 1]
-    cdef Node node = <Node>constants.get(name)
-    if node is None:
-        if len(constants) >= MAX_CONSTANTS:
-            constants.clear()
-        constants[name] = node = make(SCALAR, None, (), POINT, type)
-        memcpy(node.value, value, type.itemsize)
+    cdef unsigned long long[2] bits = [0, 0]
+    move(<char*>bits, value, type.itemsize)
+    mixed = (bits[0] ^ bits[1] * GOLDEN) + type.type_num
+    cdef size_t place = (mixed ^ mixed >> 32) * GOLDEN >> 64 - PLACE_BITS
+    cdef Node node = <Node>constants[place]
+    if node is None or node.dtype is not type or memcmp(node.value, bits, WORD_BYTES):
+        constants[place] = node = make(SCALAR, None, (), POINT, type)
+        memcpy(node.value, bits, WORD_BYTES)
     return node
 
 
@@ -128,6 +127,14 @@ cpdef Node constant(number, dtype type):
         raise TypeError(f"{type} has no kernels")
     pack(number, type, <char*>value)
     return constant_at(<char*>value, type)
+
+
+def apply(str name not None, dtype type not None, *args):
+    """A map over nodes that are arranged alike already."""
+    cdef Node like = <Node?>args[0]
+    for arg in args:
+        like = arg if (<Node?>arg).size > like.size else like
+    return make(MAP, name, args, like.nest, type)
 
 
 cpdef Node cast(Node node, dtype type):

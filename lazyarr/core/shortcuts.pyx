@@ -1,19 +1,22 @@
-"""The shortcuts of functions other than ufuncs: full reductions, products, views, `asarray` and `get`."""
+"""The shortcuts of functions other than ufuncs: full reductions, products, views, `zeros`, `asarray` and `get`."""
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from lazyarr.core.api cimport (
-    InnerLoop, PyDataType_GetArrFuncs, PyObject_Vectorcall, PySequence_Fast_ITEMS, array_on, intp
+    MAX_AXES, InnerLoop, PyDataType_GetArrFuncs, PyObject_Vectorcall, PySequence_Fast_ITEMS, array_on, elements,
+    intp, new_array
 )
-from lazyarr.core.array cimport DTYPES, View, empty_view, is_numpy, new_scalar, plain, types, view_of
+from lazyarr.core.array cimport (
+    DTYPES, View, empty_view, has_kernels, is_numpy, new_scalar, plain, retagged, types, view_of
+)
 from lazyarr.core.buffer cimport POOLED_BYTES
 from lazyarr.core.calls cimport Routine, Shortcut
 from lazyarr.core.context cimport SLOW, current, limits
 from lazyarr.core.layout cimport Layout, Walk, copied, packed_in, walk_of
 from lazyarr.core.loops cimport Operand, clear_flags, describe, loop_of, report_flags
-from lazyarr.core.node cimport pack
+from lazyarr.core.node cimport pack, pack_plainly
 from lazyarr.core.ufuncs cimport Elementwise, Loop, new_result
 
 import numpy as np
@@ -136,6 +139,7 @@ cdef class Product(Shortcut):
         return new_scalar(a.type, c.data, True) if value is None else value
 
 
+cdef cnp.dtype FLOAT64 = DTYPES[cnp.NPY_DOUBLE]
 cdef cnp.dtype NO_BYTES = np.dtype([("nothing", "u1", (0,))])  # NumPy 2.1 takes a plain V0 to be of unknown size.
 cdef char* ORIGIN = <char*>4096  # any address but 0
 
@@ -188,19 +192,27 @@ cdef class Outline(Shortcut):
 cdef class Conversion(Shortcut):
     """For `array` and its relatives. NumPy converts Python's data and our small arrays, but its own need a snapshot.
 
-    One that `keeps` returns an array of ours as it is.
+    One that `keeps` returns an array of ours as it is. For a `dense` one it must be in C order for that.
     """
 
-    cdef bint keeps
+    cdef bint keeps, copies, dense
 
-    def __init__(self, bint keeps):
-        self.keeps = keeps
+    def __init__(self, bint keeps, bint copies=False, bint dense=False):
+        self.keeps, self.copies, self.dense = keeps, copies, dense
 
     cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
         if not count:
             return SLOW
         source = <object>args[0]
-        if self.keeps and count == 1 and not names and (type(source) is types.host or type(source) is types.lazy):
+        cdef intp more = count - 1 + (len(<tuple>names) if names else 0)
+        if type(source) is types.host and more <= 1 and (not names or <tuple>names == ("dtype",)):
+            host = <cnp.ndarray>source
+            if not more or <object>args[1] is host.descr or (<object>args[1] is float and host.descr is FLOAT64):
+                if self.keeps and (not self.dense or (host.ndim and cnp.PyArray_IS_C_CONTIGUOUS(host))):
+                    return source
+                if self.copies and elements(host) < current().eager_size:
+                    return retagged(copy_of(host))
+        elif self.keeps and not (more or self.dense) and type(source) is types.lazy:
             return source
         if type(source) is list or type(source) is types.host or type(source) in (tuple, float, int, range):
             value = routine.at_once(args, count, names, 0)
@@ -209,10 +221,50 @@ cdef class Conversion(Shortcut):
         return PyObject_Vectorcall(routine.general, args, count, names)
 
 
+cdef class Blank(Shortcut):
+    """A small array of doubles: `zeros`, `ones`, or with NaN `empty`."""
+
+    cdef double value
+
+    def __init__(self, double value):
+        self.value = value
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        cdef intp extents[MAX_AXES]
+        if count != 1 or names:
+            return SLOW
+        cdef bint is_tuple = type(<object>args[0]) is tuple
+        cdef intp ndim = len(<tuple>args[0]) if is_tuple else 1, limit = current().eager_size, size = 1
+        for axis in range(min(ndim, MAX_AXES + 1)):
+            extent = (<tuple>args[0])[axis] if is_tuple else <object>args[0]
+            if axis == MAX_AXES or not pack_plainly(extent, cnp.NPY_INT64, <char*>(extents + axis)):
+                return SLOW
+            if extents[axis] <= 0 or <double>size * extents[axis] >= limit:
+                return SLOW
+            size *= extents[axis]
+        if not ndim:
+            return SLOW
+        cdef cnp.ndarray made = new_array(FLOAT64, ndim, extents, NULL)
+        if self.value == 0:
+            memset(cnp.PyArray_DATA(made), 0, size * sizeof(double))
+        for k in range(size if self.value > 0 else 0):
+            (<double*>cnp.PyArray_DATA(made))[k] = self.value
+        return retagged(made)
+
+
+cdef cnp.ndarray copy_of(cnp.ndarray host):
+    """A plain one, in the same order."""
+    if not (cnp.PyArray_IS_C_CONTIGUOUS(host) and has_kernels(host.descr)):
+        return cnp.PyArray_NewCopy(plain(host), cnp.NPY_KEEPORDER)
+    cdef cnp.ndarray copy = new_array(host.descr, host.ndim, host.shape, NULL)
+    memcpy(cnp.PyArray_DATA(copy), cnp.PyArray_DATA(host), elements(host) * host.descr.itemsize)
+    return copy
+
+
 def small_copies(tree):
     """What `get` gives for a small host array, or for a tuple or a list of them. Otherwise None."""
     if type(tree) is types.host:
-        return cnp.PyArray_NewCopy(plain(tree), cnp.NPY_KEEPORDER) if cnp.PyArray_NBYTES(tree) < POOLED_BYTES else None
+        return copy_of(tree) if cnp.PyArray_NBYTES(tree) < POOLED_BYTES else None
     if type(tree) is not tuple and type(tree) is not list:
         return None
     copies = [small_copies(item) if type(item) is types.host else None for item in tree]

@@ -6,7 +6,7 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from lazyarr.core.api cimport Py_SET_TYPE, PyArray_Scalar, PyArray_Type, intp, value_of
-from lazyarr.core.array cimport View, hosted, types
+from lazyarr.core.array cimport View, hosted, retagged, types
 from lazyarr.core.calls cimport Routine, call
 from lazyarr.core.context cimport asks, limits
 from lazyarr.core.indexing cimport get_item, set_item
@@ -22,14 +22,17 @@ cdef extern from "slots.h":
         PyType_Slot* slots
     enum:
         Py_TPFLAGS_BASETYPE, Py_tp_dealloc, Py_tp_iter, Py_tp_hash, Py_nb_bool, Py_bf_getbuffer
-        Py_mp_subscript, Py_mp_ass_subscript, Py_mp_length, Py_sq_length, Py_sq_item
+        Py_tp_getattro, Py_mp_subscript, Py_mp_ass_subscript, Py_mp_length, Py_sq_length, Py_sq_item
     const char* OPERATOR_NAMES
     object (*operate)(int number, PyObject* a, PyObject* b)
     bint is_temporary "PyUnstable_Object_IsUniqueReferencedTemporary"(PyObject* value)
     int add_operators(PyType_Slot* slots, bint in_place)
     object PyType_FromSpecWithBases(PyType_Spec* spec, object bases)
+    object type_attribute "PyType_Type.tp_getattro"(object kind, object name)
     object PySeqIter_New(object sequence)
     object PyInstanceMethod_New(object function)
+
+import sys
 
 cnp.import_array()
 
@@ -96,17 +99,30 @@ cdef int _truth(scalar) noexcept:
 
 def _wrap(self, cnp.ndarray array not None, context=None, return_scalar=False):
     """NumPy's own would make a 0-d array of a scalar, as for any subclass."""
-    return PyArray_Scalar(cnp.PyArray_DATA(array), array.descr, array) if return_scalar else hosted(array)
+    if return_scalar:
+        return PyArray_Scalar(cnp.PyArray_DATA(array), array.descr, array)
+    cdef bint is_new = context is not None and cnp.PyArray_CheckExact(array) and not cnp.PyArray_BASE(array)
+    return retagged(array) if is_new else hosted(array)
+
+
+cdef object FINALIZE = sys.intern("__array_finalize__"), NUMPYS_FINALIZE = (<object>cnp.ndarray).__array_finalize__
+
+
+cdef object _class_attribute(kind, name):
+    """NumPy asks a subclass for this one whenever it makes an instance, which took a quarter of the time of a view."""
+    if name is FINALIZE and kind is types.host:
+        return NUMPYS_FINALIZE
+    return type_attribute(kind, name)
 
 
 def make_class(str name, tuple bases, str role, metaclass=type):
-    """`role` is "mixin", "scalar", "lazy" for all lazy types, "array" for the one that has axes, or "host".
+    """`role` is "mixin", "scalar", "lazy" for all lazy types, "array" for the one with axes, "host" or "metaclass".
 
     Unlike that of a class statement, its instances are not tracked by the garbage collector, and are quick to make.
     """
     cdef PyType_Slot slots[64]
-    cdef int count = add_operators(slots, role in ("array", "host")) if role != "mixin" else 0
-    extra = []
+    cdef int count = add_operators(slots, role in ("array", "host")) if role not in ("mixin", "metaclass") else 0
+    extra = [(Py_tp_getattro, <size_t><void*>_class_attribute)] * (role == "metaclass")
     if role in ("array", "host"):
         extra += [(Py_mp_subscript, <size_t><void*>get_item), (Py_mp_ass_subscript, <size_t><void*>_set)]
     if role == "array":
@@ -114,7 +130,7 @@ def make_class(str name, tuple bases, str role, metaclass=type):
         extra += [(Py_sq_item, <size_t><void*>_item), (Py_tp_iter, <size_t><void*>_iterate)]
         extra += [(Py_bf_getbuffer, <size_t><void*>_get_buffer)]
     if role == "host":
-        extra += [(Py_sq_item, <size_t><void*>_item), (Py_tp_dealloc, <size_t><void*>_free_host)]
+        extra += [(Py_tp_dealloc, <size_t><void*>_free_host)]
     if role == "scalar":
         extra += [(Py_tp_hash, <size_t><void*>(<PyTypeObject*>bases[0]).tp_hash)]
         extra += [(Py_nb_bool, <size_t><void*>_truth)] * (bases[0].__name__ == "bool")

@@ -12,7 +12,7 @@ cdef class Loop:
     cdef InnerLoop function
     cdef void* extra
     cdef int types[MAX_OPERANDS]
-    cdef str name  # of the operation to record, if it is that simple
+    cdef str name  # of the operation to record
     cdef bint exact  # A kernel gives the same bits.
 
 
@@ -20,7 +20,7 @@ cdef class Elementwise(Shortcut):
     cdef object ufunc
     cdef bytes name
     cdef int arity, last_key
-    cdef dict loops
+    cdef dict loops, powers
     cdef Loop last_loop
 
     cdef Loop loop_for(self, Operand* operands)

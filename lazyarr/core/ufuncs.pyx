@@ -21,6 +21,8 @@ from lazyarr.core.node cimport Node, in_memory, pack, pack_plainly
 from lazyarr.core.recording cimport argument, map_over
 from lazyarr.core.writing cimport assign, can_write_now
 
+import numpy as np
+
 cnp.import_array()
 
 cdef tuple KINDS = (*DTYPES, int, float, complex)
@@ -35,9 +37,10 @@ cdef Loop UNKNOWN = Loop()
 
 
 cdef class Elementwise(Shortcut):
-    def __init__(self, ufunc, int arity):
+    def __init__(self, ufunc, int arity, dict powers=None):
         if arity >= MAX_OPERANDS:
             raise ValueError(f"{ufunc} has too many operands")
+        self.powers = powers
         self.ufunc, self.name, self.arity, self.loops, self.last_key = ufunc, ufunc.__name__.encode(), arity, {}, -1
 
     cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
@@ -142,7 +145,14 @@ cdef class Elementwise(Shortcut):
 
     cdef object record(self, Loop loop, PyObject** args, Operand* operands, Walk* nest, int* order, int streak):
         cdef Settings now = current()
-        if loop.name is None or errors_raise():
+        cdef str name = loop.name
+        cdef int arity = self.arity
+        if self.powers is not None:  # A small constant exponent is part of the operation.
+            if loop.types[0] not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE) or operands[1].type not in (WEAK_INT, WEAK_FLOAT):
+                return SLOW
+            name = self.powers.get(<object>args[1], name)
+            arity -= name is not loop.name
+        if errors_raise():
             return SLOW
         for k in range(self.arity):
             if operands[k].is_lazy:
@@ -150,14 +160,14 @@ cdef class Elementwise(Shortcut):
                     return SLOW
             elif operands[k].is_array and not now.fixed and now.device != "cpu":
                 return SLOW
-        cdef tuple nodes = PyTuple_New(self.arity)
-        for k in range(self.arity):
+        cdef tuple nodes = PyTuple_New(arity)
+        for k in range(arity):
             if operands[k].type == WEAK_INT and not fits_in(<object>args[k], loop.types[k], operands[k].data):
                 return SLOW
             node = argument(<object>args[k], <cnp.dtype>DTYPES[loop.types[k]], nest, order)
             Py_INCREF(node)
             PyTuple_SET_ITEM(nodes, k, node)
-        node, nodes = map_over(loop.name, nodes, <cnp.dtype>DTYPES[loop.types[self.arity]], nest, order), None
+        node, nodes = map_over(name, nodes, <cnp.dtype>DTYPES[loop.types[self.arity]], nest, order), None
         layout = dense_in(nest, order) if is_c_order(order, nest.ndim) else packed_in(nest, order)
         cdef View value = result(node, layout)
         value.storage.streak = streak
@@ -206,15 +216,17 @@ cdef object new_result(Operand* target, int number, Walk* nest, int* order, bint
 
 
 cdef class Operator(Elementwise):
-    """NumPy's operators differ from its ufuncs on two scalars, and `**` squares as `square` does."""
+    """NumPy's operators differ from its ufuncs on two scalars, and `**` takes squares and roots by their own ufuncs."""
 
-    cdef Elementwise square
+    cdef Elementwise square, root
     cdef bint in_place
     cdef char sign
 
-    def __init__(self, ufunc, bint in_place=False, Elementwise square=None, str sign=" "):
-        super().__init__(ufunc, ufunc.nin)
-        self.in_place, self.square, self.sign = in_place, square, ord(sign)
+    def __init__(self, ufunc, bint in_place, dict powers, str sign=" "):
+        super().__init__(ufunc, ufunc.nin, powers)
+        self.in_place, self.sign = in_place, ord(sign)
+        if powers is not None:
+            self.square, self.root = Elementwise(np.square, 1), Elementwise(np.sqrt, 1)
 
     cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
         cdef Operand first, last
@@ -228,6 +240,9 @@ cdef class Operator(Elementwise):
         if self.square is not None and not last.is_array:
             if last.type == WEAK_INT and <object>args[1] == 2 and not first.is_our_scalar:
                 return self.square.apply(args, out)
+            if first.type == cnp.NPY_DOUBLE and not first.is_our_scalar and last.type == WEAK_FLOAT:
+                if <object>args[1] in (0.5, 2):
+                    return (self.square if <object>args[1] == 2 else self.root).apply(args, out)
             if <object>args[1] in (-1, 0, 0.5, 1, 2):
                 return SLOW
         return self.apply(args, out)

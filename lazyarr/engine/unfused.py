@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyarr.core.buffer import adopt, allocate
-from lazyarr.core.context import answers
+from lazyarr.core.context import answers, current
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.unfused import store_view
 from lazyarr.engine import profiling
@@ -57,8 +57,8 @@ _EXACT = frozenset(
 _EXACT_ON_INTEGERS = frozenset({"floor_divide", "remainder", "clip"})
 _EXACT_ON_COMPLEX = frozenset({"add", "subtract", "negative", "positive", "conjugate", "equal", "not_equal"})
 _SUMS = ("sum", "deviation", "masked_deviation")
-# A kernel of one operation is planned for these lengths. The call for a long one costs a tenth of its time.
-_SHORT_BLOCK, _LONG_BLOCK = 256, 8192
+# A kernel of one operation is planned for these lengths. The longest is shared among threads.
+_BLOCKS = (256, 8192, 65536)
 _pack_word = struct.Struct("QQ").pack
 
 
@@ -125,7 +125,7 @@ def compute(node: Node) -> bool:
 def _map(node: Node) -> Any:
     if node.attr in ("real", "imag"):
         return getattr(_over(node.args[0], node.shape), node.attr).copy()
-    length = _LONG_BLOCK if node.size >= _LONG_BLOCK else _SHORT_BLOCK
+    length = max(block for block in _BLOCKS if block <= max(node.size, _BLOCKS[0]))
     padded = max(node.size, length)
     result, sources = allocate(padded * node.dtype.itemsize), list[Any]()
     for arg in node.args:
@@ -139,7 +139,7 @@ def _map(node: Node) -> Any:
     used = [operands[slot] for slot in kernel.slots]
     for start in (*range(0, padded - length, length), padded - length):  # The last block overlaps the one before.
         words = [x if type(x) is bytes else _pack_word(x.address + start * size, length * size) for x, size in used]
-        kernel.run(b"".join(words), 1, None)
+        kernel.run(b"".join(words), current().threads, None)
     return result
 
 

@@ -26,7 +26,7 @@ from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import is_foreign, through_numpy
 from lazyarr.frontend.recording.operands import BOOL, align, apply, as_array, has_kernels
 from lazyarr.frontend.recording.placement import placed
-from lazyarr.frontend.recording.reducing import Nest, axes_of
+from lazyarr.frontend.recording.reducing import axes_of, nest_of
 from lazyarr.graph.layout import Shape, memory_order, packed
 from lazyarr.graph.node import REDUCE, SCAN, Node, Reduction
 from lazyarr.ir import types
@@ -48,7 +48,7 @@ def reduce(op: Callable[[Any, Any], Any], arrays: Any, identity: Any, axis: Any 
     axes = tuple(sorted(axes_of(axis, len(job.shape))))
     ascending = iter(axes)
     order = [next(ascending) if a in axes else a for a in memory_order(job.shape, layout_of(job.arrays[0]).strides)]
-    nest = Nest(job.arrays[0], axes, False, order)
+    nest = nest_of(job.arrays[0], axes, False, order)
     results = job.run(REDUCE, order, nest.roles)
     return job.deliver([memory.for_user(nest.result(x)) if isinstance(x, Node) else x for x in results])
 

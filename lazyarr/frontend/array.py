@@ -47,7 +47,7 @@ class _ArrayType(type):
         return other is cls or issubclass(other, np.ndarray)
 
 
-class _HostType(type):
+class _HostType(make_class("lazyarr.type", (type,), "metaclass")):  # type: ignore[misc]
     """So that `type(x) == np.ndarray` holds at every size."""
 
     __hash__ = type.__hash__
@@ -72,7 +72,7 @@ else:
     ndarray.__class_getitem__ = classmethod(GenericAlias)
 
 # A masked array pickles the class of its data, and a pickle must name nothing private.
-copyreg.pickle(_HostType, lambda _: (type, (np.empty(0),)))  # type: ignore[arg-type, return-value]
+copyreg.pickle(_HostType, lambda _: (type, (np.empty(0),)))  # type: ignore[arg-type, return-value, unused-ignore]
 
 
 class LazyScalar(Lazy, Scalar):

@@ -20,6 +20,7 @@ from typing import Any
 
 from lazyarr.core.context import current, limits, tapes
 from lazyarr.core.limits import is_fresh as is_fresh
+from lazyarr.core.limits import is_modest as is_modest
 from lazyarr.core.limits import is_row as is_row
 from lazyarr.core.limits import postpones as postpones
 from lazyarr.frontend.array import Array, Lazy, is_lazy, is_pending
@@ -32,7 +33,7 @@ limits.row_streak = 32
 # A row is at most this share of its array. The 27 populations of a lattice Boltzmann code are no rows, and fuse.
 limits.row_share = 32
 # Up to this many times `eager_size`, NumPy is done with a row, or with compacting an array, before we have planned.
-limits.row_ratio = MODEST_RATIO = 32
+limits.row_ratio = 32
 # Whether an evaluation keeps an array on its way depends on how it ran, if the array is smaller than this. The
 # answers here must not, so such an array counts as at hand once it has been computed, and is computed again if need be.
 limits.recomputed = 1 << 25
@@ -50,10 +51,6 @@ def is_small(size: int) -> bool:
     return size < current().eager_size
 
 
-def is_modest(size: int) -> bool:
-    return size < MODEST_RATIO * current().eager_size and not tapes
-
-
 def is_kernel_sized(size: int, dtype: DType) -> bool:
     """Whether a new array is to be lazy."""
     return size > 0 and not is_small(size) and dtype in COMPUTED
@@ -61,7 +58,7 @@ def is_kernel_sized(size: int, dtype: DType) -> bool:
 
 def is_large(array: Any) -> bool:
     """Whether a function of it is to be recorded."""
-    return is_fresh(array) or not (array.size == 0 or is_small(array.size))
+    return is_fresh(array) or array.size >= (current().eager_size or 1)
 
 
 def runs_now(size: int, operands: Sequence[Any]) -> bool:
@@ -76,6 +73,15 @@ def picks_now(picked: int, size: int, operands: Sequence[Array]) -> bool:
 
 def joins_now(pieces: Sequence[Array]) -> bool:
     return len(pieces) > FEW_PIECES and sum(x.size for x in pieces) < MIN_PIECE * len(pieces)
+
+
+def multiplies_by_loops(points: int, largest: int, terms: int, is_single: bool, operands: Sequence[Array]) -> bool:
+    """For a product of `points` multiplications, `terms` in each sum, whose `largest` operand or result has that size.
+
+    A modest one, or a single one of arrays at hand, is as fast in BLAS, and there it takes no plan.
+    """
+    is_for_blas = is_modest(points) or (is_single and not any(map(is_fresh, operands)))
+    return points <= MAX_REUSE * largest and (terms <= MAX_REUSE or len(operands) != 2 or not is_for_blas)
 
 
 def is_extern(operands: Sequence[Array]) -> bool:

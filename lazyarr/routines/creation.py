@@ -10,6 +10,7 @@ import numpy as np
 
 from lazyarr.core.array import hosted, laid_out, lazy
 from lazyarr.core.calls import Growth
+from lazyarr.core.shortcuts import Blank
 from lazyarr.engine.settings import widest_float
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, routine
@@ -54,7 +55,7 @@ def _like(array: Any, value: Any, dtype: Any, order: Any, shape: Any) -> Any:
 
 
 def _constant_makers(original: Any, like: Any, value: int) -> None:
-    @routine(original, grows=Growth.BY_SHAPE, computes=False)
+    @routine(original, grows=Growth.BY_SHAPE, computes=False, shortcut=Blank(np.nan if original is np.empty else value))
     def make(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Any:
         return _new(shape, value, dtype, order)
 
@@ -156,7 +157,7 @@ def _except_at(node: Node, position: int, value: Any) -> Node:
     return apply("where", node.dtype, there, constant(value, node.dtype), node)
 
 
-@routine(np.linspace, grows=Growth.ALWAYS, computes=False)
+@routine(np.linspace, grows=Growth.BY_THIRD, computes=False)
 def linspace(
     start: Any,
     stop: Any,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth
-from lazyarr.frontend.api.dispatch import EAGER, routine
+from lazyarr.frontend.api.dispatch import EAGER, falling_back, routine
 from lazyarr.frontend.array import Array, phantom
-from lazyarr.frontend.exchange.fallback import fall_back, through_numpy
+from lazyarr.frontend.exchange.fallback import through_numpy
 from lazyarr.frontend.policy import is_kernel_sized
 from lazyarr.frontend.recording.operands import as_array, converted
 from lazyarr.frontend.recording.placement import placed
@@ -37,7 +37,7 @@ def _on_axis(values: Array, axis: int, ndim: int) -> Any:
     return values.reshape([-1 if k == axis else 1 for k in range(ndim)])
 
 
-@routine(np.meshgrid, grows=Growth.ALWAYS, computes=False)
+@routine(np.meshgrid, grows=Growth.BY_PRODUCT, computes=False)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
     arrays, axes = list(map(as_array, xi)), list(range(len(xi)))
     size = math.prod(x.size for x in arrays)
@@ -55,7 +55,7 @@ def _stacked(lines: Sequence[Array], dtype: DType) -> Array:
     return join([_spread_to(line, (1, *shape)) for line in lines], 0, dtype, list(range(len(shape) + 1)))
 
 
-@routine(np.indices, grows=Growth.ALWAYS, computes=False)
+@routine(np.indices, grows=Growth.BY_SHAPE, computes=False)
 def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
     shape, dtype = shape_of(tuple(dimensions)), np.dtype(dtype)
     if sparse or not shape or not is_kernel_sized(math.prod(shape), dtype):
@@ -69,11 +69,7 @@ def _above_diagonal(shape: Shape, k: Any) -> Any:
     return arange(columns) - (arange(rows)[:, None] + max(-rows, min(operator.index(k), columns)))
 
 
-def _is_large_matrix(limit: int, /, *args: Any, **kwargs: Any) -> bool:
-    return "M" in kwargs or not all(type(n) is int and n * n < limit for n in args[:2])
-
-
-@routine(np.eye, grows=_is_large_matrix, computes=False)
+@routine(np.eye, grows=Growth.BY_SQUARE, computes=False)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C", *, device: Any = None) -> Any:
     shape = shape_of((N, N if M is None else M))
     if order not in ("C", "F") or not is_kernel_sized(math.prod(shape), np.dtype(dtype)):
@@ -81,12 +77,12 @@ def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C",
     return (_above_diagonal(shape, k) == 0).astype(dtype, order)
 
 
-@routine(np.identity, grows=_is_large_matrix, computes=False)
+@routine(np.identity, grows=Growth.BY_SQUARE, computes=False)
 def identity(n: Any, dtype: Any = None) -> Any:
     return eye(n, dtype=dtype)
 
 
-@routine(np.tri, grows=_is_large_matrix, computes=False)
+@routine(np.tri, grows=Growth.BY_SQUARE, computes=False)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     shape = (N, N if M is None else M)
     if not all(type(n) is int for n in (*shape, k)) or N < 0 or not is_kernel_sized(math.prod(shape), np.dtype(dtype)):
@@ -107,7 +103,7 @@ _triangle(np.tril, operator.le)
 _triangle(np.triu, operator.ge)
 
 
-@routine(np.tile, grows=Growth.ALWAYS, computes=False)
+@routine(np.tile, grows=Growth.BY_PRODUCT, computes=False)
 def tile(A: Any, reps: Any) -> Any:
     array, counts = as_array(A), shape_of(reps)
     ndim = max(array.ndim, len(counts))
@@ -123,7 +119,7 @@ def tile(A: Any, reps: Any) -> Any:
     return copies.reshape([count * n for count, n in zip(counts, own)])
 
 
-@routine(np.repeat, grows=Growth.ALWAYS, computes=False)
+@routine(np.repeat, grows=Growth.BY_PRODUCT, computes=False)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     array = as_array(a)
     if not isinstance(repeats, int | np.integer):
@@ -148,7 +144,7 @@ class _Indexed:
         return self.original[key]
 
     def __getitem__(self, key: Any) -> Any:
-        return fall_back(self, (key,), {})
+        return falling_back(self)(key)
 
 
 class _Grid(_Indexed):

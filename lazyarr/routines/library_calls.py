@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.core.calls import MAX_NESTING
+from lazyarr.core.arguments import MAX_NESTING
 from lazyarr.core.context import errors_raise
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import Function, function_like

@@ -21,7 +21,6 @@ from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.exchange.fallback import through_numpy
-from lazyarr.frontend.policy import MAX_REUSE
 from lazyarr.frontend.recording.elementwise import call_with
 from lazyarr.frontend.recording.externs import extern
 from lazyarr.frontend.recording.operands import as_array, converted, scalar_if_0d
@@ -88,10 +87,7 @@ def _loops_win(
     largest = max(math.prod(extents[x] for x in kept), *(x.size for x in operands))
     batched = any(all(label in own for own in labels) for label in kept)
     summed = points // math.prod(extents[x] for x in kept)
-    # A single product of arrays that are in memory already is as fast in BLAS, and there it takes no compile.
-    return points <= MAX_REUSE * largest and (
-        batched or summed <= MAX_REUSE or len(operands) != 2 or any(map(policy.is_fresh, operands))
-    )
+    return policy.multiplies_by_loops(points, largest, summed, not batched, operands)
 
 
 def _product(
@@ -110,8 +106,9 @@ def _product(
         return NotImplemented
     if _loops_win(operands, labels, kept, extents, dtype):
         return delivered(_contract(operands, labels, kept, extents, dtype), out)
-    if out is None and not blas and policy.is_extern(operands) and max(x.ndim for x in operands) <= 2:
-        shape = tuple(extents[label] for label in kept)
+    shape = tuple(extents[label] for label in kept)
+    is_plain = out is None and not blas and max(x.ndim for x in operands) <= 2
+    if is_plain and not policy.is_small(math.prod(shape)) and policy.is_extern(operands):
         return extern(original.__name__, original, operands, [(shape, dtype)], listed=False)[0]
     return known_scalar(through_numpy(original, args, blas if out is None else blas | {"out": out}))
 
@@ -177,7 +174,7 @@ def parse_subscripts(subscripts: str, operands: Sequence[Array]) -> tuple[list[L
     return [expand(term, width) for term, width in zip(terms, widths)], expand(output, max(widths))
 
 
-@routine(np.einsum, grows=Growth.BY_PRODUCT, reduces=True)
+@routine(np.einsum, reduces=True)
 def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -> Any:
     if options or not args or not isinstance(args[0], str):
         return NotImplemented

@@ -12,7 +12,7 @@ from lazyarr.engine.settings import widest_float
 from lazyarr.frontend.api.dispatch import EAGER, routine
 from lazyarr.frontend.array import Array, Scalar, is_selection
 from lazyarr.frontend.recording.operands import BOOL, FLOAT64, INT64, apply, as_array
-from lazyarr.frontend.recording.reducing import Nest, axes_of, reduced_dtype
+from lazyarr.frontend.recording.reducing import Nest, axes_of, nest_of, reduced_dtype
 from lazyarr.frontend.recording.writing import assignable
 from lazyarr.graph.layout import common_shape
 from lazyarr.graph.node import Node, cast, constant
@@ -38,7 +38,7 @@ def _reduction(a: Any, axis: Any, out: Any, keepdims: Any, where: Any, dtype: DT
         return EAGER
     if dtype not in COMPUTED or (mask is not None and common_shape([mask.shape, array.shape]) != array.shape):
         return NotImplemented
-    nest = Nest(array, axes_of(axis, array.ndim), bool(keepdims))
+    nest = nest_of(array, axes_of(axis, array.ndim), bool(keepdims))
     values, *masks = nest.nodes([array] if mask is None else [array, mask], [dtype, BOOL])
     return delivered(nest.result(build(nest, values, masks[0] if masks else None)), out)
 
@@ -46,7 +46,7 @@ def _reduction(a: Any, axis: Any, out: Any, keepdims: Any, where: Any, dtype: DT
 def reduce_by(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, keepdims: Any, initial: Any, where: Any) -> Any:
     name, kind = ufunc.__name__, reduced_dtype(ufunc, as_array(a).dtype, None if dtype is None else np.dtype(dtype))
     needs_element = name in _WITHOUT_IDENTITY and initial is NO_VALUE
-    if initial is None or np.ndim(initial) or (needs_element and where is not True):
+    if initial is None or (initial is not NO_VALUE and np.ndim(initial)) or (needs_element and where is not True):
         return NotImplemented
     if initial is not NO_VALUE and ufunc is np.multiply and kind.kind in "fc":
         return NotImplemented  # As the last factor instead of the first, it would move where the product overflows.
@@ -59,7 +59,7 @@ def reduce_by(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, keepdims
         node = nest.combine(name, values, mask)
         if initial is not NO_VALUE:
             start = assignable(initial, kind)
-            return apply(name, kind, *Nest(start, (), False).nodes([start], [kind]), node)
+            return apply(name, kind, *nest_of(start, (), False).nodes([start], [kind]), node)
         if needs_element and mask is not None:
             return nest.unless_empty(node, mask, f"zero-size array to reduction operation {name} which has no identity")
         return node
@@ -108,7 +108,7 @@ def _position(original: Any, reducer: str, worst: float | None = None) -> None:
         if not array.ndim or not array.size:
             return EAGER
         # The first of equal values wins, so reduced axes are walked in C order. The result has that order too.
-        nest = Nest(array, axes_of(axis, array.ndim), bool(keepdims), list(range(array.ndim)))
+        nest = nest_of(array, axes_of(axis, array.ndim), bool(keepdims), list(range(array.ndim)))
         (values,) = nest.nodes([array], [dtype := array.dtype.newbyteorder("=")])
         if worst is None or dtype.kind != "f":
             return delivered(nest.result(nest.reduce(reducer, values, nest.position())), out)

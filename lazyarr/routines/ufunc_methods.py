@@ -51,7 +51,7 @@ def _outer(ufunc: np.ufunc) -> Any:
         a, b = as_array(a), as_array(b)
         return wrapped(ufunc)(a[(..., *[None] * b.ndim)], b, **options)
 
-    return routine(ufunc.outer, grows=Growth.ALWAYS)(outer) if ufunc.nin == 2 and not ufunc.signature else None
+    return routine(ufunc.outer, grows=Growth.BY_PRODUCT)(outer) if ufunc.nin == 2 and not ufunc.signature else None
 
 
 def _at(ufunc: np.ufunc) -> Any:

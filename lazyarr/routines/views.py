@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lazyarr.core.array import view_of
 from lazyarr.core.recording import layout_of
 from lazyarr.core.shortcuts import Outline
-from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, function_like, routine
+from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, function_like, named_after, routine
 from lazyarr.frontend.api.results import arrays_in, get
 from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy, ndarray, phantom
 from lazyarr.frontend.exchange.fallback import through_numpy
@@ -29,7 +29,7 @@ def _by_outline(original: Any) -> None:
             return FUNCTIONS[original](args[0], *get(args[1:]), **get(kwargs))
         return EAGER
 
-    routine(original, computes=False, shortcut=Outline())(function)
+    routine(original, computes=False, shortcut=Outline(), unwraps=0)(function)
 
 
 for _name in (
@@ -67,7 +67,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
     return view_of(base, layout_of(base).broadcast_to(shape), False) if 0 not in shape else EAGER
 
 
-@routine(np.reshape, computes=False, shortcut=Outline(reshapes=True))
+@routine(np.reshape, computes=False, shortcut=Outline(reshapes=True), unwraps=0)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
     if not isinstance(a, Array) or not is_lazy(a) or order not in ("C", "F", "A"):
         return EAGER
@@ -87,7 +87,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     return view_of(packed, in_place(packed))  # type: ignore[arg-type]
 
 
-@routine(np.ravel, computes=False, shortcut=Outline(reshapes=True))
+@routine(np.ravel, computes=False, shortcut=Outline(reshapes=True), unwraps=0)
 def ravel(a: Any, order: Any = "C") -> Any:
     if not isinstance(a, Array) or not is_lazy(a):
         return EAGER
@@ -115,6 +115,6 @@ def _by_attribute(original: Any, general: Any) -> None:
 
 
 _by_attribute(np.ndim, lambda a: a.ndim if isinstance(a, Lazy) else np.ndim(a))
-_by_attribute(np.isscalar, lambda element: isinstance(element, Scalar) or np.isscalar(element))
+FUNCTIONS[np.isscalar] = named_after(np.isscalar, lambda element: np.isscalar(element) or isinstance(element, Scalar))
 _by_attribute(np.real, lambda val: val.real if isinstance(val, Lazy) else through_numpy(np.real, (val,), {}))
 _by_attribute(np.imag, lambda val: val.imag if isinstance(val, Lazy) else through_numpy(np.imag, (val,), {}))

@@ -59,5 +59,9 @@ def _tests(function: Callable[..., Any], count: int, *names: str) -> list[tuple[
 
 def takes(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether the arguments fit its signature, and have the usual values."""
-    tests = _tests(function, len(args), *kwargs)
-    return tests is not None and all(test(args[key] if isinstance(key, int) else kwargs[key]) for key, test in tests)
+    if (tests := _tests(function, len(args), *kwargs)) is None:
+        return False
+    for key, test in tests:  # noqa: SIM110  A generator would take as long as the rest.
+        if not test(args[key] if isinstance(key, int) else kwargs[key]):
+            return False
+    return True

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.arguments import MAX_NESTING
 from lazyarr.core.array import known_scalar
-from lazyarr.core.calls import MAX_NESTING, Growth, Routine, Shortcut, vectorcalled
+from lazyarr.core.calls import Growth, Routine, vectorcalled
 from lazyarr.core.context import errors_raise
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.arguments import takes
-from lazyarr.frontend.array import Array, is_selection
+from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign, through_numpy, writes_first
 from lazyarr.frontend.exchange.memory import for_user
 from lazyarr.frontend.recording.operands import has_kernels
@@ -27,6 +28,7 @@ OPTIONS: dict[Any, dict[str, Any]] = {}  # how the core calls each, and the meth
 
 # A lazy version returns this to have NumPy do small work now, and NotImplemented when it has no kernel.
 EAGER = object()
+_ATOMS = frozenset({int, float, bool, str, type(None)})
 
 
 @vectorcalled
@@ -63,16 +65,19 @@ def _survey(values: Any, selects: bool, depth: int = 0) -> tuple[bool, bool, boo
     """Whether any array among `values` is foreign, whether any has no kernels, and whether any is large or pending."""
     foreign = unfit = large = False
     for value in values:
-        if selects and is_selection(value):
-            large = True
-        elif type(value) in (list, tuple):
-            if depth == 0 and value and type(value[0]) not in (int, float):
+        kind = type(value)
+        if kind in _ATOMS:
+            continue
+        if kind is list or kind is tuple:
+            if depth == 0 and value and type(value[0]) not in _ATOMS:
                 inner = _survey(value, False, 1)
                 foreign, unfit, large = foreign | inner[0], unfit | inner[1], large | inner[2]
-        elif not isinstance(value, Array) and is_foreign(value):
+        elif kind is ndarray and selects and value._deferred:
+            large = True
+        elif kind is not ndarray and not isinstance(value, Array) and is_foreign(value):
             foreign = True
-        elif isinstance(value, (Array, np.ndarray)):
-            unfit |= not has_kernels(value.dtype)
+        elif kind is ndarray or isinstance(value, (Array, np.ndarray)):
+            unfit = unfit or not has_kernels(value.dtype)
             large = large or policy.is_large(value)
     return foreign, unfit, large
 
@@ -80,17 +85,17 @@ def _survey(values: Any, selects: bool, depth: int = 0) -> tuple[bool, bool, boo
 def routine(
     original: Any,
     *,
-    grows: Growth | Callable[..., bool] = Growth.NEVER,
+    grows: Growth = Growth.NEVER,
     reduces: bool = False,
     selects: bool = False,
     computes: bool = True,
-    shortcut: Shortcut | None = None,
+    **options: Any,
 ) -> Callable[[Function], Function]:
     """Register the lazy version of a NumPy function. It gets only arrays with kernel dtypes, and usual `arguments`.
 
     Small arguments go to NumPy at once, unless the function `grows` and its result may be large.
     One that `reduces` gives a scalar with our methods at every size. One that `computes` obeys `errstate`.
-    One that `selects` may get a selection that is not compacted yet.
+    One that `selects` may get a selection that is not compacted yet. The other options are those of a `Routine`.
     """
 
     def register(lazy_version: Function) -> Function:
@@ -108,7 +113,7 @@ def routine(
                 return known_scalar(value) if reduces and not foreign else value
             return for_user(value)
 
-        OPTIONS[original] = {"grows": grows, "reduces": reduces, "shortcut": shortcut}
+        OPTIONS[original] = {"grows": grows, "reduces": reduces, **options}
         FUNCTIONS[original] = function_like(original, choose, **OPTIONS[original])
         return FUNCTIONS[original]
 
@@ -118,9 +123,8 @@ def routine(
 @functools.lru_cache(4096)
 def falling_back(original: Function) -> Function:
     """The version of a function that has no kernel."""
-    grows = Growth.ALWAYS if original is np.require else Growth.NEVER
     general = lambda *args, **kwargs: fall_back(original, args, kwargs)  # noqa: E731
-    return function_like(original, general, grows=grows, listed=True, unlimited=MAX_NESTING)
+    return function_like(original, general, real_only=original is np.require, listed=True, unlimited=MAX_NESTING)
 
 
 def call_function(original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

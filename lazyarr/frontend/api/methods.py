@@ -28,9 +28,9 @@ from lazyarr.frontend.recording.tracking import readable
 Class = TypeVar("Class", bound=type)
 
 # Methods that are the function of the same name, with the array first.
-_COMPUTING = "all any argmax argmin cumprod cumsum dot max mean min nonzero prod repeat round searchsorted std sum take"
-_COMPUTING += " clip trace var argpartition argsort"
-_VIEWING = "diagonal ravel squeeze swapaxes"
+_COMPUTING = "all any argmax argmin clip cumprod cumsum dot max mean min nonzero prod repeat std sum trace var"
+_COMPUTING += " searchsorted"
+_INHERITED = "argpartition argsort diagonal ravel round squeeze swapaxes take"  # A real ndarray keeps NumPy's.
 _WRITING = "byteswap partition put setfield sort"
 # Methods and special methods that only look at the values, and return no array.
 _READERS = "item tolist tobytes tofile dump dumps __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__"
@@ -192,12 +192,10 @@ class _Real:
         return repr(read(self))
 
 
-@extends(Host)
-class _Host:
-    def view(self: Any, *args: Any, **kwargs: Any) -> Any:
-        """In a program that has `import lazyarr as np`, `np.ndarray` is our class."""
-        kwargs = {name: Host if x is ndarray else x for name, x in kwargs.items()}
-        return np.ndarray.view(self, *[Host if x is ndarray else x for x in args], **kwargs)
+def _view_of_host(array: Any, *args: Any, **kwargs: Any) -> Any:
+    """In a program that has `import lazyarr as np`, `np.ndarray` is our class."""
+    kwargs = {name: Host if x is ndarray else x for name, x in kwargs.items()}
+    return np.ndarray.view(array, *[Host if x is ndarray else x for x in args], **kwargs)
 
 
 @extends(LazyScalar)
@@ -250,7 +248,7 @@ def _by_name(name: str) -> Callable[..., Any]:
 
 def install() -> None:
     """Call once the routines are registered."""
-    general = {name: _as_function(name) for name in f"{_COMPUTING} {_VIEWING}".split()}
+    general = {name: _as_function(name) for name in f"{_COMPUTING} {_INHERITED}".split()}
     general.update(clip=_clip, reshape=_reshape, transpose=_transpose)
     for name, method in general.items():
         quick = function_like(getattr(np.ndarray, name), method, **OPTIONS.get(getattr(np, name), {}))
@@ -261,6 +259,7 @@ def install() -> None:
         setattr(ndarray, name, falling_back(getattr(np.ndarray, name)))
     for name in f"{_WRITING} fill".split():  # Pending arrays may be reading the memory.
         setattr(Host, name, function_like(method := getattr(np.ndarray, name), falling_back(method), unlimited=1))
+    setattr(Host, "view", function_like(np.ndarray.view, _view_of_host, unlimited=1))  # noqa: B010
     for name in _READERS.split():
         setattr(Lazy, name, _reader(_by_name(name), name))
     for name, function in _SCALAR_READERS.items():

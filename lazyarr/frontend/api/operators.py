@@ -13,13 +13,13 @@ from lazyarr.core.calls import Growth, Routine
 from lazyarr.core.context import answers
 from lazyarr.core.shortcuts import Product
 from lazyarr.core.slots import set_operator
-from lazyarr.core.ufuncs import Elementwise, Operator
+from lazyarr.core.ufuncs import Operator
 from lazyarr.core.writing import assign
 from lazyarr.frontend.api.dispatch import call_function
 from lazyarr.frontend.array import Array, Scalar
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign
 from lazyarr.frontend.exchange.memory import read
-from lazyarr.frontend.recording.elementwise import call_with
+from lazyarr.frontend.recording.elementwise import POWERS, call_with
 from lazyarr.frontend.recording.operands import WEAK
 
 _ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide"}
@@ -83,11 +83,11 @@ def _install(name: str, general: Callable[..., Any], **options: Any) -> None:
 
 
 for _name, _ufunc_name in (_ARITHMETIC | _OTHERS).items():
-    _ufunc, _square = getattr(np, _ufunc_name), Elementwise(np.square, 1) if _name == "pow" else None
-    _shortcut = Operator(_ufunc, False, _square, _SIGNS.get(_name, " "))
+    _ufunc, _powers = getattr(np, _ufunc_name), POWERS if _name == "pow" else None
+    _shortcut = Operator(_ufunc, False, _powers, _SIGNS.get(_name, " "))
     _install(_name, functools.partial(_general, getattr(operator, f"__{_name}__"), _ufunc), shortcut=_shortcut)
     if _name in _ARITHMETIC:
-        _shortcut = Operator(_ufunc, True, _square)
+        _shortcut = Operator(_ufunc, True, _powers)
         _install(f"i{_name}", functools.partial(_in_place, _ufunc), shortcut=_shortcut, writes=True)
 _install("divmod", functools.partial(_general, divmod, np.divmod))
 _install("matmul", _matmul, shortcut=Product(False), reduces=True, grows=Growth.NEVER)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.core.calls import is_searched
+from lazyarr.core.arguments import is_searched
 from lazyarr.engine import settings
 from lazyarr.frontend.api import results
-from lazyarr.frontend.api.dispatch import FUNCTIONS, call_function, named_after
+from lazyarr.frontend.api.dispatch import FUNCTIONS, call_function, function_like
 from lazyarr.frontend.api.methods import extends
 from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, ndarray
@@ -103,7 +103,8 @@ if sys.version_info < (3, 12):  # Later ones make this method of the slot themse
 
 
 for _function in (libraries.shares_memory, libraries.may_share_memory):
-    FUNCTIONS[getattr(np, _function.__name__)] = named_after(getattr(np, _function.__name__), _function)
+    _original = getattr(np, _function.__name__)
+    FUNCTIONS[_original] = function_like(_original, _function, real_only=True)
 
 
 class NamespaceInfo:

@@ -14,7 +14,7 @@ from lazyarr.core.shortcuts import Product
 from lazyarr.core.ufuncs import Elementwise
 from lazyarr.frontend.api.dispatch import FUNCTIONS, Function, falling_back
 from lazyarr.frontend.exchange.fallback import fall_back
-from lazyarr.frontend.recording.elementwise import call_with
+from lazyarr.frontend.recording.elementwise import POWERS, call_with
 
 # For a method's name, its lazy version: a function of the NumPy ufunc that returns a routine, or None.
 METHODS: dict[str, Function] = {}
@@ -48,10 +48,13 @@ class ufunc(Routine, metaclass=_UfuncType):
 
     def __init__(self, original: np.ufunc) -> None:
         is_plain, is_product = original.nout == 1 and original.nin < 3 and not original.signature, original is np.matmul
+        shortcut: Any = Product(is_dot=False) if is_product else None
+        if is_plain:
+            shortcut = Elementwise(original, original.nin, POWERS if original is np.power else None)
         super().__init__(
             original,
             functools.partial(_general, original),
-            shortcut=Elementwise(original, original.nin) if is_plain else Product(False) if is_product else None,
+            shortcut=shortcut,
             grows=Growth.NEVER if original.signature else Growth.BY_BROADCAST,
             reduces=is_product,
         )

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyarr.core import calls
+from lazyarr.core import arguments
+from lazyarr.core.arguments import MAX_NESTING, call_numpy, is_searched
 from lazyarr.core.array import hosted, view_of
-from lazyarr.core.calls import MAX_NESTING, call_numpy, is_refused_write, is_searched
+from lazyarr.core.calls import is_refused_write
 from lazyarr.core.context import answers, limits, lock, tapes
 from lazyarr.engine import profiling
 from lazyarr.frontend.array import Array, Lazy, ndarray
@@ -33,7 +34,7 @@ _READ_ONLY_VIEWS = frozenset({"broadcast_to", "diag", "diagonal", "sliding_windo
 
 def is_foreign(value: object) -> bool:
     """As the core's test, but a memory map is plain data, unless an unchanged script may write to the file."""
-    return limits.unaware if type(value) is np.memmap else calls.is_foreign(value)
+    return limits.unaware if type(value) is np.memmap else arguments.is_foreign(value)
 
 
 def writes_first(function: Callable[..., Any]) -> bool:

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazyarr.core.array import take_over
 from lazyarr.core.buffer import Buffer
 from lazyarr.core.context import answers, lock, tapes
 from lazyarr.core.storage import State
@@ -47,7 +48,8 @@ def is_called_by_library() -> bool:
 
 
 def draw_for_caller(host: NDArray[Any]) -> Any:
-    return host if _is_library(sys._getframe(1)) else memory.take_over(host)
+    caller = sys._getframe(1)
+    return host if _libraries.get(caller.f_code.co_filename, True) and _is_library(caller) else take_over(host)
 
 
 @answers

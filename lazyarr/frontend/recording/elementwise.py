@@ -29,7 +29,8 @@ from lazyarr.ops.elements import COMPUTED
 
 _OPTIONS = frozenset({"out", "where", "dtype", "casting", "order", "subok"})
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
-_NAMED_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+POWERS: dict[float, str] = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+POWERS |= {n: f"power{n}" for n in (-4, -3, -2, 3, 4, 5, 6, 7, 8)}
 
 
 def _record_plain(ufunc: np.ufunc, *inputs: Any) -> Any:
@@ -139,8 +140,7 @@ def _power(loop: Loop, exponent: Any, args: list[Node]) -> tuple[tuple[str, ...]
     if type(exponent) in (int, float):
         if dtype.kind == "i" and exponent < 0:
             raise ValueError(_NEGATIVE_POWER)
-        name = _NAMED_POWERS.get(exponent) or f"power{exponent:.17g}" if abs(exponent) < 100 else ""
-        if table.supports(name, loop.inputs[:1]):
+        if (name := POWERS.get(exponent)) and table.supports(name, loop.inputs[:1]):
             return (name,), [base]
     elif dtype.kind == "i":
         allowed = apply("greater_equal", BOOL, args[1], constant(0, dtype))

@@ -17,7 +17,7 @@ from lazyarr.frontend.array import Array, Lazy, is_lazy
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.recording import selection
 from lazyarr.frontend.recording.operands import BOOL, INT64, align, apply, converted, require
-from lazyarr.frontend.recording.reducing import Nest, positions
+from lazyarr.frontend.recording.reducing import nest_of, positions
 from lazyarr.frontend.recording.writing import fitted, writes_at_once
 from lazyarr.graph.layout import Layout, Shape, common_order, common_shape, memory_order, packed
 from lazyarr.graph.node import GATHER, SCALAR, SCATTER, Node, Scatter, cast, constant, spread
@@ -141,7 +141,7 @@ class Picks:
                 if bad.size:
                     raise IndexError(f"index {bad.flat[0]} is out of bounds for axis {axis} with size {extent}")
             elif not only_known:
-                nest = Nest(index, tuple(range(index.ndim)), keepdims=False)
+                nest = nest_of(index, tuple(range(index.ndim)), keepdims=False)
                 worst.append(
                     nest.result(nest.reduce("bitwise_or", checked(nest.nodes([index], [INT64])[0], axis, extent)))
                 )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import hosted, known_scalar, laid_out, result
+from lazyarr.core.node import apply as apply
 from lazyarr.core.recording import arguments, arranged, layout_of, located, snapshot
 from lazyarr.core.storage import State
 from lazyarr.engine.profiling import user_line
@@ -15,7 +16,7 @@ from lazyarr.frontend.array import Array, Host, is_lazy, ndarray
 from lazyarr.frontend.exchange.borrowing import borrow
 from lazyarr.frontend.exchange.memory import read
 from lazyarr.graph.layout import Shape, common_order, common_shape, dense, packed
-from lazyarr.graph.node import MAP, REQUIRE, Fault, Node, spread
+from lazyarr.graph.node import REQUIRE, Fault, Node, spread
 from lazyarr.ops.elements import COMPUTED, DType
 
 # Python's numbers take the dtype of the other operand.
@@ -44,12 +45,6 @@ def has_kernels(dtype: DType) -> bool:
 
 def is_pinned(array: Array) -> bool:
     return is_lazy(array) and array._storage.state == State.PINNED
-
-
-def apply(name: str, dtype: DType, *args: Node) -> Node:
-    """A map over nodes that are arranged alike already."""
-    like = max(args, key=lambda node: node.size)
-    return Node(MAP, name, args, like.shape, like.size, dtype)
 
 
 def require(condition: Node, value: Node, error: type[Exception], message: str) -> Node:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.core.array import laid_out, result
-from lazyarr.core.recording import layout_of
+from lazyarr.core.recording import arguments, layout_of
 from lazyarr.frontend.array import Array
 from lazyarr.frontend.recording.operands import BOOL, INT64, align, apply, require
-from lazyarr.graph.layout import Shape, common_order, packed
+from lazyarr.graph.layout import Layout, Shape, common_order, packed
 from lazyarr.graph.node import INDEX, REDUCE, SCAN, Node, Reduction, cast, constant, spread, view
 from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED
 from lazyarr.ops.elements import DType
@@ -24,6 +24,8 @@ from lazyarr.ops.reducers import identity_of
 def axes_of(axis: Any, ndim: int) -> Shape:
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and 0 <= axis + ndim < 2 * ndim:
+        return (axis % ndim,)
     if isinstance(axis, bool | list):
         raise TypeError(f"{type(axis).__name__!r} object cannot be interpreted as an axis")
     return normalize_axis_tuple(axis, ndim)
@@ -40,11 +42,11 @@ def positions(count: int, dtype: DType = INT64) -> Node:
 
 
 class Nest:
-    """The loops of a reduction of an array over `axes`, in the order of its memory unless given."""
+    """The loops of a reduction of an array over `axes`, in the order of its memory unless given. It never changes."""
 
-    def __init__(self, array: Array, axes: Shape, keepdims: bool, order: list[int] | None = None) -> None:
-        self.shape = shape = array.shape
-        self.order = order or common_order(len(shape), [layout_of(array)])
+    def __init__(self, layout: Layout, axes: Shape, keepdims: bool, order: Shape | None) -> None:
+        self.shape = shape = layout.shape
+        self.order = list(order) if order else common_order(len(shape), [layout])
         self.inside = tuple(shape[axis] for axis in self.order)
         self.roles = "".join(REDUCED if axis in axes else PARALLEL for axis in self.order)
         self.kept = tuple(shape[axis] for axis in self.order if axis not in axes)
@@ -54,7 +56,7 @@ class Nest:
         self.axes = axes
 
     def nodes(self, operands: Sequence[Any], dtypes: Sequence[DType]) -> list[Node]:
-        return align(operands, dtypes, self.shape, self.order)[0]
+        return arguments(operands, dtypes, self.shape, self.order)
 
     def reduce(self, reducer: str, *args: Node) -> Node:
         dtype = INT64 if reducer.startswith("arg") else args[0].dtype
@@ -75,7 +77,7 @@ class Nest:
                 cast(constant(-1, INT64), dtype) if identity == -1 else constant(neutral, dtype),
             )
         # NumPy sums and multiplies float16 in float32, and rounds once.
-        wide = cast(node, np.dtype(np.float32)) if dtype == np.float16 and name in ("add", "multiply") else node
+        wide = cast(node, np.dtype(np.float32)) if dtype.char == "e" and name in ("add", "multiply") else node
         return cast(self.reduce("sum" if name == "add" and dtype.kind in "fc" else name, wide), dtype)
 
     def counted(self, mask: Node | None) -> Node:
@@ -86,13 +88,24 @@ class Nest:
         checked = require(apply("greater", BOOL, count, constant(0, INT64)), count, ValueError, message)
         return apply("where", node.dtype, cast(checked, BOOL), node, constant(0, node.dtype))
 
+    @functools.cached_property
+    def _counted(self) -> Layout:
+        counted = packed(tuple(n if a in self.axes else 1 for a, n in enumerate(self.shape)), range(len(self.shape)))
+        return counted.broadcast_to(self.shape).transposed(self.order)
+
     def position(self) -> Node:
         """That of each element among those that it is reduced with, counted in C order."""
-        counted = packed(tuple(n if a in self.axes else 1 for a, n in enumerate(self.shape)), range(len(self.shape)))
-        return view(positions(self.count), counted.broadcast_to(self.shape).transposed(self.order))
+        return view(positions(self.count), self._counted)
 
     def result(self, node: Node) -> Any:
         return result(spread(node, self.kept), self.layout)
+
+
+_nest = functools.lru_cache(1024)(Nest)
+
+
+def nest_of(array: Array, axes: Shape, keepdims: bool = False, order: Sequence[int] | None = None) -> Nest:
+    return _nest(layout_of(array), axes, keepdims, tuple(order) if order else None)
 
 
 def scan(name: str, array: Array, axis: int, dtype: DType) -> Array:

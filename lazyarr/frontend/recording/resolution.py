@@ -58,10 +58,9 @@ def _resolve_other(function: Any, kinds: Sequence[Any]) -> Loop | None:
 
 
 @answers
-def resolve_loop(ufunc: Any, kinds: Sequence[Any]) -> tuple[Sequence[DType], str | None, bool] | None:
-    """What `power` records depends on the value of its exponent, so that is left to Python."""
+def resolve_loop(ufunc: Any, kinds: Sequence[Any]) -> tuple[Sequence[DType], str, bool] | None:
     loop = _resolve_other(ufunc, kinds) if len(kinds) == 3 else resolve(ufunc, *kinds)
     if loop is None:
         return None
     name, dtypes = loop.names[0], (*loop.inputs, *loop.outputs)
-    return dtypes, None if ufunc is np.power else name, exact_ufunc(name, dtypes) is not None
+    return dtypes, name, exact_ufunc(name, dtypes) is not None

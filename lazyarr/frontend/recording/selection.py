@@ -21,7 +21,7 @@ from lazyarr.frontend.array import Array, Lazy, is_lazy, is_selection
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.recording.operands import BOOL, INT64, WEAK, align, apply
 from lazyarr.frontend.recording.placement import device_of, placed
-from lazyarr.frontend.recording.reducing import Nest, scanned
+from lazyarr.frontend.recording.reducing import nest_of, scanned
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import SCATTER, Node, Scatter, cast, constant, spread, stored
 from lazyarr.ir.kernel import SCANNED
@@ -77,7 +77,7 @@ def map_selected(function: Callable[..., Any], inputs: Sequence[Any], options: d
 
 
 def count(mask: Array) -> int:
-    nest = Nest(mask, tuple(range(mask.ndim)), keepdims=False)
+    nest = nest_of(mask, tuple(range(mask.ndim)), keepdims=False)
     return int(memory.read(nest.result(nest.counted(*nest.nodes([mask], [BOOL])))))
 
 

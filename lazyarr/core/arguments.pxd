@@ -22,7 +22,7 @@ cdef struct Call:
 
 cdef object take(Call* call, value, int depth, bint limited)
 cdef object take_target(Call* call, value, bint limited)
-cdef object ours(Call* call, value)
+cdef object ours(Call* call, PyObject* result, int depth)
 
 
 cdef inline bint is_atom(value) noexcept:

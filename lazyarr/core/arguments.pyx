@@ -100,7 +100,7 @@ cdef object take_target(Call* call, value, bint limited):
         host = take_target(call, value[0], limited)
         return host if host is SLOW else (host,)
     if not isinstance(value, View):
-        return SLOW if readers else take(call, value, 0, limited)
+        return SLOW if readers else take(call, value, -1, limited)
     if not (describe(value, &operand) and call.limit > (operand.size if limited else 0)):
         return SLOW
     return note(call, (<View>value).as_numpy(True), value) if can_write_now(value, &operand) else SLOW
@@ -115,26 +115,35 @@ cdef object note(Call* call, host, original):
     return host
 
 
-cdef object ours(Call* call, value):
-    """The result as its caller gets it."""
+cdef object ours(Call* call, PyObject* result, int depth):
+    """The result as its caller gets it. What has more than one holder may be the user's own, and stays as it is."""
+    cdef bint is_alone = holders(result) == 1
+    cdef intp k
+    value = <object>result
     if is_numpy(value):
-        return our_array(call, <cnp.ndarray>value)
-    for k in range(min(PySequence_Fast_GET_SIZE(value), MAX_SEARCHED) if isinstance(value, (tuple, list)) else 0):
-        item = <object>PySequence_Fast_ITEMS(value)[k]
-        if is_numpy(item) or type(item) is tuple or type(item) is list:
-            items = [ours(call, each) for each in value]
-            if type(value) is tuple or type(value) is list:
-                return tuple(items) if type(value) is tuple else items
-            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        return our_array(call, <cnp.ndarray>value, is_alone)
+    if is_alone and depth < MAX_NESTING and isinstance(value, (tuple, list)) and holds_arrays(value):
+        items = [ours(call, PySequence_Fast_ITEMS(value)[k], depth + 1) for k in range(PySequence_Fast_GET_SIZE(value))]
+        if type(value) is tuple or type(value) is list:
+            return tuple(items) if type(value) is tuple else items
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     return known_scalar(value) if call.has_our_scalar else value
 
 
-cdef object our_array(Call* call, cnp.ndarray host):
+cdef bint holds_arrays(values) except -1:
+    for k in range(min(PySequence_Fast_GET_SIZE(values), MAX_SEARCHED)):
+        item = <object>PySequence_Fast_ITEMS(values)[k]
+        if is_numpy(item) or type(item) is tuple or type(item) is list:
+            return True
+    return False
+
+
+cdef object our_array(Call* call, cnp.ndarray host, bint is_alone):
     for k in range(call.total):
         if call.given[k] == <PyObject*>host:
             return <object>call.originals[k]
     if not (call.others or call.has_foreign) and elements(host) < call.limit:
-        return hosted(host) if type(host) is types.host or cnp.PyArray_BASE(host) else retagged(host)
+        return hosted(host) if type(host) is types.host or cnp.PyArray_BASE(host) or not is_alone else retagged(host)
     root = root_of(host)
     for given, original in <list>call.others if call.others else []:
         if given is host:
@@ -148,7 +157,7 @@ cdef object our_array(Call* call, cnp.ndarray host):
     if call.has_foreign:
         return host
     # Only the view and this function hold memory that the call has made.
-    cdef bint is_new = root is host or holders(<PyObject*>root) == 2
+    cdef bint is_new = is_alone and (root is host or holders(<PyObject*>root) == 2)
     return take_over(host) if is_new and cnp.PyArray_CHKFLAGS(root, cnp.NPY_ARRAY_OWNDATA) else hosted(host)
 
 
@@ -174,6 +183,7 @@ def call_numpy(function, args, dict kwargs not None, dict written not None):
         call.given = PySequence_Fast_ITEMS(given)
         if names:
             call.names = <PyObject*>names
-        return ours(&call, PyObject_Vectorcall(function, call.given, call.count, call.names))
+        value = PyObject_Vectorcall(function, call.given, call.count, call.names)
+        return ours(&call, <PyObject*>value, 0)
     finally:
         Py_XDECREF(call.others)

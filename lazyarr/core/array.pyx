@@ -39,7 +39,9 @@ cdef class View:
     cdef int resolve(self) except -1:
         """Call before looking at the storage or the layout."""
         if self._deferred is not None:
+            writeable = self._writeable
             self._become(asks.compact(*self._deferred))
+            self._writeable = writeable
         elif self.storage is None:
             raise TypeError("this array was never initialised")
 
@@ -159,9 +161,11 @@ cdef ndarray view_on(ndarray host, int ndim, intp* extents, intp* strides, char*
     """A plain ndarray on the memory of `host`."""
     flags = cnp.PyArray_FLAGS(host) & cnp.NPY_ARRAY_WRITEABLE
     cdef ndarray view = <ndarray>array_on(host.descr, ndim, extents, strides, data, flags)
-    cdef PyObject* base = cnp.PyArray_BASE(host)
-    cdef bint owns = cnp.PyArray_CHKFLAGS(host, cnp.NPY_ARRAY_OWNDATA)
-    cnp.set_array_base(view, <object>base if base != NULL and is_numpy(<object>base) and not owns else host)
+    while cnp.PyArray_BASE(host) and not cnp.PyArray_CHKFLAGS(host, cnp.NPY_ARRAY_OWNDATA):
+        if not is_numpy(<object>cnp.PyArray_BASE(host)):
+            break
+        host = <ndarray>cnp.PyArray_BASE(host)
+    cnp.set_array_base(view, host)
     return view
 
 

@@ -18,7 +18,7 @@ cdef class Routine:
     cdef object __weakref__
 
     cdef object at_once(self, PyObject** args, intp count, PyObject* names, int unlimited)
-    cdef object through_numpy(self, Call* call, int unlimited, bint writes)
+    cdef object through_numpy(self, Call* call, int unlimited)
 
 
 cdef object call(Routine routine, PyObject** args, size_t count, PyObject* names)

@@ -14,6 +14,7 @@ from lazyarr.core.arguments cimport MAX_NESTING, Call, is_atom, ours, take, take
 from lazyarr.core.array cimport is_numpy, types
 from lazyarr.core.context cimport SLOW, asks, current, lock
 from lazyarr.core.layout cimport Walk, broadcast, walk_of
+from lazyarr.core.node cimport holders
 
 cdef extern from "Python.h":
     """
@@ -23,6 +24,7 @@ cdef extern from "Python.h":
     }
     """
     void make_vectorcall(PyTypeObject* type, Py_ssize_t offset, bint is_method)
+    Py_ssize_t PyNumber_AsSsize_t(object number, PyObject* error) except? -1  # It clips without an error.
     object PyVectorcall_Call(object function, object args, object kwargs)
 
 cnp.import_array()
@@ -80,19 +82,19 @@ cdef class Routine:
         call.has_foreign = call.has_lazy = call.has_our_scalar = False
         if names and "device" in <tuple>names:
             return SLOW
-        cdef bint locks = (self.writes and count and type(<object>args[0]) is types.lazy) or (
-            names and "out" in <tuple>names
-        )
+        cdef bint locks = self.writes and count and type(<object>args[0]) is types.lazy
+        if names and "out" in <tuple>names:
+            locks |= not is_numpy(<object>args[count + (<tuple>names).index("out")])
         if locks:  # NumPy may release the GIL while it writes.
             lock.acquire()
         try:
-            return self.through_numpy(&call, unlimited, locks)
+            return self.through_numpy(&call, unlimited)
         finally:
             Py_XDECREF(call.others)
             if locks:
                 lock.release()
 
-    cdef object through_numpy(self, Call* call, int unlimited, bint writes):
+    cdef object through_numpy(self, Call* call, int unlimited):
         cdef tuple given = None  # Most calls need none of their own.
         cdef intp limit = call.limit, k
         call.limit *= self.reach
@@ -117,10 +119,10 @@ cdef class Routine:
         value = without_writes(call) if call.has_lazy else PyObject_Vectorcall(
             self.numpy, call.given, call.count, call.names
         )
-        if self.finish is not None and not (writes or call.has_lazy):
+        if self.finish is not None and not call.has_lazy and (holders(<PyObject*>value) == 1 or not is_numpy(value)):
             return self.finish(value) if is_numpy(value) else value
         call.limit, call.has_our_scalar = limit, call.has_our_scalar or self.reduces
-        return ours(call, value)
+        return ours(call, <PyObject*>value, 0)
 
 
 cdef object without_writes(Call* call):
@@ -204,8 +206,11 @@ cdef double count_of(shape, double otherwise) except? -1:
     """The elements in a shape as users give it."""
     cdef double size = 1
     if type(shape) is not tuple and type(shape) is not list:
-        return shape if type(shape) is int or is_numpy_integer(shape) else otherwise
+        return extent_of(shape, otherwise)
     for k in range(PySequence_Fast_GET_SIZE(shape)):
-        extent = <object>PySequence_Fast_ITEMS(shape)[k]
-        size *= <double>extent if type(extent) is int or is_numpy_integer(extent) else otherwise
+        size *= extent_of(<object>PySequence_Fast_ITEMS(shape)[k], otherwise)
     return size
+
+
+cdef double extent_of(value, double otherwise) except? -1:
+    return PyNumber_AsSsize_t(value, NULL) if type(value) is int or is_numpy_integer(value) else otherwise

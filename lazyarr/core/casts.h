@@ -18,18 +18,20 @@ typedef void (*CastLoop)(char** data, const npy_intp* count, const npy_intp* ste
         const npy_intp n = count[0], read = steps[0], write = steps[1]; \
         char *source = data[0], *target = data[1]; \
         for (npy_intp k = 0; k < n; k++, source += read, target += write) { \
-            const from* x = (const from*)source; \
+            const from x = read_##from(*(const from*)source); \
             to* y = (to*)target; \
             statement; \
         } \
     }
-#define TO_REAL(from, NUMBER, to) LOOP(from##_to_##NUMBER, from, npy_##to, y[0] = (npy_##to)x[0])
+#define TO_REAL(from, NUMBER, to) LOOP(from##_to_##NUMBER, from, npy_##to, y[0] = (npy_##to)x)
 #define DEFINE(NUMBER, name) \
     typedef npy_##name from_##NUMBER; \
+    /* Any byte but 0 is true. */ \
+    static inline npy_##name read_from_##NUMBER(npy_##name x) { return NPY_##NUMBER == NPY_BOOL ? x != 0 : x; } \
     REALS(TO_REAL, from_##NUMBER) \
-    LOOP(from_##NUMBER##_to_BOOL, from_##NUMBER, npy_bool, y[0] = x[0] != 0) \
-    LOOP(from_##NUMBER##_to_CFLOAT, from_##NUMBER, float, y[0] = (float)x[0]; y[1] = 0) \
-    LOOP(from_##NUMBER##_to_CDOUBLE, from_##NUMBER, double, y[0] = (double)x[0]; y[1] = 0)
+    LOOP(from_##NUMBER##_to_BOOL, from_##NUMBER, npy_bool, y[0] = x != 0) \
+    LOOP(from_##NUMBER##_to_CFLOAT, from_##NUMBER, float, y[0] = (float)x; y[1] = 0) \
+    LOOP(from_##NUMBER##_to_CDOUBLE, from_##NUMBER, double, y[0] = (double)x; y[1] = 0)
 SOURCES(DEFINE)
 
 #define ENTRY(from, NUMBER, to) [NPY_##NUMBER] = from##_to_##NUMBER,

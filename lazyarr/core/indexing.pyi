@@ -1,5 +1,9 @@
 from typing import Any
 
+from numpy.typing import NDArray
+
+from lazyarr.core.buffer import Buffer
 from lazyarr.core.layout import Layout
 
 def narrowed(layout: Layout, key: Any) -> Layout | Any: ...
+def compacted(values: NDArray[Any], mask: NDArray[Any]) -> tuple[Buffer, int]: ...

@@ -11,6 +11,7 @@ from lazyarr.core.api cimport (
 from lazyarr.core.array cimport (
     DTYPES, View, address, empty_view, has_kernels, is_numpy, new_scalar, retagged, types, view_of, view_on
 )
+from lazyarr.core.buffer cimport Buffer, allocate
 from lazyarr.core.calls cimport Routine, call
 from lazyarr.core.context cimport SLOW, asks, current, limits, readers, tapes
 from lazyarr.core.layout cimport Layout, Walk, copied, size_of, walk_of
@@ -49,6 +50,8 @@ cdef Found narrow(Walk* whole, key, Part* part) except *:
     cdef PyObject** items = PySequence_Fast_ITEMS(key) if type(key) is tuple else &only
     cdef Py_ssize_t count = len(<tuple>key) if type(key) is tuple else 1, start, stop, step, extent, k
     cdef int axis = 0, ndim = 0, ellipses = 0, integers = 0, unnamed = whole.ndim
+    cdef intp extents[MAX_AXES]
+    cdef intp steps[MAX_AXES]
     if count > 2 * MAX_AXES:
         return NOTHING
     for k in range(count):
@@ -62,6 +65,8 @@ cdef Found narrow(Walk* whole, key, Part* part) except *:
         unnamed -= item is not None and item is not Ellipsis
     if unnamed < 0 or ellipses > 1 or count - ellipses - integers + unnamed > MAX_AXES:
         return NOTHING
+    for k in range(whole.ndim):  # The `__index__` of a bound may free those of a real ndarray.
+        extents[k], steps[k] = whole.extents[k], whole.steps[k]
     part.offset = 0
     for k in range(count + 1 - ellipses):
         item = <object>items[k] if k < count else Ellipsis
@@ -69,19 +74,19 @@ cdef Found narrow(Walk* whole, key, Part* part) except *:
             part.extents[ndim], part.steps[ndim], ndim = 1, 0, ndim + 1
         elif item is Ellipsis:
             for _ in range(unnamed):
-                part.extents[ndim], part.steps[ndim] = whole.extents[axis], whole.steps[axis]
+                part.extents[ndim], part.steps[ndim] = extents[axis], steps[axis]
                 ndim, axis = ndim + 1, axis + 1
         elif type(item) is slice:
             PySlice_Unpack(item, &start, &stop, &step)
-            extent = PySlice_AdjustIndices(whole.extents[axis], &start, &stop, step)
-            part.offset += start * whole.steps[axis] if extent else 0
-            part.extents[ndim], part.steps[ndim] = extent, whole.steps[axis] * (step if extent else 1)
+            extent = PySlice_AdjustIndices(extents[axis], &start, &stop, step)
+            part.offset += start * steps[axis] if extent else 0
+            part.extents[ndim], part.steps[ndim] = extent, steps[axis] * (step if extent else 1)
             ndim, axis = ndim + 1, axis + 1
         else:
             start = as_index(item)
-            if not -whole.extents[axis] <= start < whole.extents[axis]:
+            if not -extents[axis] <= start < extents[axis]:
                 return NOTHING
-            part.offset += (start + whole.extents[axis] if start < 0 else start) * whole.steps[axis]
+            part.offset += (start + extents[axis] if start < 0 else start) * steps[axis]
             axis += 1
     part.walk = walk_of(ndim, part.extents, part.steps)
     return PART if ndim or ellipses else ELEMENT
@@ -160,18 +165,39 @@ cdef object _picked(array, key):
     return retagged(picked)
 
 
-cdef object _masked(Operand* table, Operand* mask):
-    cdef cnp.dtype type = <cnp.dtype>DTYPES[table.type]
-    cdef intp size = type.itemsize, step = table.walk.steps[0] * table.unit, between = mask.walk.steps[0] * mask.unit
-    cdef intp count = 0, found = 0, k = 0
+cdef intp _count(Operand* mask) noexcept:
+    cdef intp count = 0, between = mask.walk.steps[0] * mask.unit
     for at in range(mask.size):
         count += mask.data[at * between] != 0
-    cdef cnp.ndarray chosen = new_array(type, 1, &count, NULL)
-    cdef char* target = cnp.PyArray_BYTES(chosen)
+    return count
+
+
+cdef void _compact(Operand* table, Operand* mask, char* target, intp count) noexcept:
+    cdef intp size = (<cnp.dtype>DTYPES[table.type]).itemsize, found = 0, k = 0
+    cdef intp step = table.walk.steps[0] * table.unit, between = mask.walk.steps[0] * mask.unit
     while found < count and k < mask.size:  # Each element is written, and kept only if the mask moves us on.
         move(target + found * size, table.data + k * step, size)
         found, k = found + (mask.data[k * between] != 0), k + 1
+
+
+cdef object _masked(Operand* table, Operand* mask):
+    cdef intp count = _count(mask)
+    cdef cnp.ndarray chosen = new_array(<cnp.dtype>DTYPES[table.type], 1, &count, NULL)
+    _compact(table, mask, cnp.PyArray_BYTES(chosen), count)
     return retagged(chosen)
+
+
+def compacted(cnp.ndarray values not None, cnp.ndarray mask not None):
+    """`values[mask]` in recycled memory, and its length. Both are vectors with kernel dtypes."""
+    cdef Operand table, chosen
+    if not (values.ndim == mask.ndim == 1 and len(values) == len(mask) and has_kernels(values.descr)):
+        raise ValueError("a mask and its values must be vectors of one length")
+    describe_array(values, &table)
+    describe_array(mask, &chosen)
+    cdef intp count = _count(&chosen)
+    cdef Buffer buffer = allocate(count * values.descr.itemsize)
+    _compact(&table, &chosen, buffer.data, count)
+    return buffer, count
 
 
 cdef int set_item(array, key, value) except -1:
@@ -196,6 +222,9 @@ cdef int set_item(array, key, value) except -1:
         else:
             target = view_on(array, part.walk.ndim, part.extents, part.steps, whole.data + part.offset)
         if size_of(&part.walk) and write(target, value):
+            return 0
+        if size_of(&part.walk) and layout is not None:
+            asks.assign(target, value, False)
             return 0
     if layout is None and not (readers or tapes or isinstance(value, View)):
         return numpys_set_item(array, key, value)

@@ -27,7 +27,7 @@ cdef class Node:
     cpdef settle(self, buffer)
 
 
-cdef str BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, RESULT
+cdef str BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, SCATTER, RESULT
 
 cdef Node make(str kind, attr, tuple args, Layout nest, dtype type)
 cdef Node in_memory(buffer, Layout nest, dtype type)

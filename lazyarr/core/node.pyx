@@ -13,7 +13,8 @@ import sys
 
 cnp.import_array()
 
-BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, RESULT = map(sys.intern, "buffer scalar index map view update result".split())
+BUFFER, SCALAR, INDEX, MAP, VIEW = map(sys.intern, "buffer scalar index map view".split())
+UPDATE, SCATTER, RESULT = map(sys.intern, "update scatter result".split())
 
 cdef enum:
     PLACE_BITS = 12  # The latest constants are kept in a table, each at a place that follows from its bits.

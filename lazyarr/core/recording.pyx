@@ -45,6 +45,8 @@ cpdef tuple located(array):
     lazy = <View>array
     if lazy._value is not None:
         return located(lazy._value)
+    if not has_kernels(lazy.type):  # It has been given the other byte order in place.
+        return located(asks.read(lazy))
     if is_row(lazy) and address(lazy) and not (lazy.storage.pinned or tapes):
         return snapshot(lazy.as_numpy(False), False)
     return node_of(lazy), lazy.layout

@@ -2,11 +2,11 @@
 
 cimport numpy as cnp
 from cpython.buffer cimport PyBUF_WRITABLE, PyObject_GetBuffer
-from cpython.object cimport PyObject, PyTypeObject
+from cpython.object cimport Py_EQ, Py_NE, PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from lazyarr.core.api cimport Py_SET_TYPE, PyArray_Scalar, PyArray_Type, intp, value_of
-from lazyarr.core.array cimport View, hosted, retagged, types
+from lazyarr.core.array cimport View, hosted, is_numpy, retagged, types
 from lazyarr.core.calls cimport Routine, call
 from lazyarr.core.context cimport asks, limits
 from lazyarr.core.indexing cimport get_item, set_item
@@ -22,7 +22,7 @@ cdef extern from "slots.h":
         PyType_Slot* slots
     enum:
         Py_TPFLAGS_BASETYPE, Py_tp_dealloc, Py_tp_iter, Py_tp_hash, Py_nb_bool, Py_bf_getbuffer
-        Py_tp_getattro, Py_mp_subscript, Py_mp_ass_subscript, Py_mp_length, Py_sq_length, Py_sq_item
+        Py_tp_richcompare, Py_tp_getattro, Py_mp_subscript, Py_mp_ass_subscript, Py_mp_length, Py_sq_length, Py_sq_item
     const char* OPERATOR_NAMES
     object (*operate)(int number, PyObject* a, PyObject* b)
     bint is_temporary "PyUnstable_Object_IsUniqueReferencedTemporary"(PyObject* value)
@@ -99,7 +99,10 @@ cdef int _truth(scalar) noexcept:
 
 def _wrap(self, cnp.ndarray array not None, context=None, return_scalar=False):
     """NumPy's own would make a 0-d array of a scalar, as for any subclass."""
-    if return_scalar:
+    for other in context[1] if context else ():  # A user's subclass has the same priority, and must not lose to ours.
+        if isinstance(other, cnp.ndarray) and not is_numpy(other):
+            return other.__array_wrap__(array, context, return_scalar)
+    if return_scalar and not array.ndim:
         return PyArray_Scalar(cnp.PyArray_DATA(array), array.descr, array)
     cdef bint is_new = context is not None and cnp.PyArray_CheckExact(array) and not cnp.PyArray_BASE(array)
     return retagged(array) if is_new else hosted(array)
@@ -115,6 +118,20 @@ cdef object _class_attribute(kind, name):
     return type_attribute(kind, name)
 
 
+cdef object _twin(kind):
+    """The class that a program names where it means this one."""
+    return types.lazy if kind is types.host else <object>(<PyTypeObject*>kind).tp_base
+
+
+cdef Py_hash_t _class_hash(kind) except -1:
+    return hash(_twin(kind))
+
+
+cdef object _compare_classes(kind, other, int how):
+    """So that `type(x) == np.ndarray` and `type(x.sum()) == np.float64` hold, and tables by type find both."""
+    return (other is kind or other is _twin(kind)) == (how == Py_EQ) if how in (Py_EQ, Py_NE) else NotImplemented
+
+
 def make_class(str name, tuple bases, str role, metaclass=type):
     """`role` is "mixin", "scalar", "lazy" for all lazy types, "array" for the one with axes, "host" or "metaclass".
 
@@ -122,7 +139,10 @@ def make_class(str name, tuple bases, str role, metaclass=type):
     """
     cdef PyType_Slot slots[64]
     cdef int count = add_operators(slots, role in ("array", "host")) if role not in ("mixin", "metaclass") else 0
-    extra = [(Py_tp_getattro, <size_t><void*>_class_attribute)] * (role == "metaclass")
+    extra = []
+    if role == "metaclass":
+        extra += [(Py_tp_getattro, <size_t><void*>_class_attribute), (Py_tp_hash, <size_t><void*>_class_hash)]
+        extra += [(Py_tp_richcompare, <size_t><void*>_compare_classes)]
     if role in ("array", "host"):
         extra += [(Py_mp_subscript, <size_t><void*>get_item), (Py_mp_ass_subscript, <size_t><void*>_set)]
     if role == "array":

@@ -14,7 +14,7 @@ from lazyarr.core.buffer cimport Buffer, allocate
 from lazyarr.core.context cimport asks
 from lazyarr.core.layout cimport Layout, blank, packed_in
 from lazyarr.core.loops cimport MAX_OPERANDS, Operand, can_convert, copy_into, loop_of, run
-from lazyarr.core.node cimport BUFFER, MAP, SCALAR, UPDATE, VIEW, Node, holders, shares_memory
+from lazyarr.core.node cimport BUFFER, MAP, SCALAR, SCATTER, UPDATE, VIEW, Node, holders, shares_memory
 from lazyarr.core.ufuncs cimport Loop
 
 from operator import attrgetter
@@ -36,7 +36,11 @@ def run_unfused(list nodes not None, list roots not None):
             node.seen = True
             store_view(node.args[0])
         elif node.kind is UPDATE:
-            write(node, nodes, roots)
+            free_old_values(node, nodes, roots)
+            write(node)
+        elif node.kind is SCATTER:
+            free_old_values(node, nodes, roots)
+            asks.compute_node(node)
         elif node.kind is not BUFFER and node.kind is not SCALAR:
             if not (node.kind is MAP and map_natively(node)):
                 asks.compute_node(node)
@@ -140,10 +144,23 @@ cdef Loop loop_for(Node node):
     return loops[key]
 
 
-cdef int write(Node node, list later, list roots) except -1:
-    """In place, if the old values can be made to die: the small views of them that are still to be read are copied."""
+cpdef Buffer old_values(Node node):
+    """The memory for an update or a scatter to write into, which has the values of its first argument."""
+    return <Buffer?>(<Node>node.args[0]).buffer if is_spent(node, 0) else copy_of(node.args[0])
+
+
+cdef int write(Node node) except -1:
     cdef Operand source, target
     cdef Layout region = node.attr
+    cdef Buffer buffer = old_values(node)
+    kept = read(node.args[1], packed_in(&region.walk, NULL), &source)  # no-cython-lint
+    point_at(&target, node, buffer.data, region)
+    copy_into(&target, &source)
+    node.settle(buffer)
+
+
+cdef int free_old_values(Node node, list later, list roots) except -1:
+    """So that a write can be in place, copy the small views of the old values that are still to be read."""
     if (<Node>node.args[0]).kind is BUFFER and not is_spent(node, 0):
         store_views_of(<PyObject*>node.args[0], node.args)
         store_views_of(<PyObject*>node.args[0], roots)
@@ -151,11 +168,6 @@ cdef int write(Node node, list later, list roots) except -1:
             if is_spent(node, 0):
                 break
             store_views_of(<PyObject*>node.args[0], (<Node>consumer).args)
-    cdef Buffer buffer = <Buffer?>(<Node>node.args[0]).buffer if is_spent(node, 0) else copy_of(node.args[0])
-    kept = read(node.args[1], packed_in(&region.walk, NULL), &source)  # no-cython-lint
-    point_at(&target, node, buffer.data, region)
-    copy_into(&target, &source)
-    node.settle(buffer)
 
 
 cdef int store_views_of(PyObject* old, candidates) except -1:

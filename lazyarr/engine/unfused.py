@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from lazyarr.core.buffer import adopt, allocate
 from lazyarr.core.context import answers, current
 from lazyarr.core.fingerprint import Graph
-from lazyarr.core.unfused import store_view
+from lazyarr.core.unfused import old_values, store_view
 from lazyarr.engine import profiling
 from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import Mode
@@ -194,16 +194,21 @@ def _gather(node: Node) -> Any:
 
 
 def _scatter(node: Node) -> Any:
-    (layout, reducer, _), (old, offsets, new, *masks) = node.attr, node.args
+    (layout, reducer, _), (offsets, new, *masks) = node.attr, node.args[1:]
     if reducer and not _ufunc_of(reducer, node.dtype) and (layout.size >= ORDERED_SCATTER or reducer != "add"):
         return None
-    target = _over(old, (old.size,)).copy()
     places, items = _places(layout, offsets).ravel(), _over(new, layout.shape).ravel()
     for mask in masks:
         chosen = _over(mask, layout.shape).ravel()
         places, items = places[chosen], items[chosen]
-    getattr(np, reducer).at(target, places, items) if reducer else target.put(places, items)
-    return target
+    buffer = old_values(node)
+    target = buffer.view(node.dtype, dense((node.size,)))
+    try:
+        getattr(np, reducer).at(target, places, items) if reducer else target.put(places, items)
+    except KeyboardInterrupt:  # NumPy finishes first, and the old values may be gone.
+        node.settle(buffer)
+        raise
+    return buffer
 
 
 _BY_KIND = {

@@ -11,6 +11,7 @@
 from __future__ import annotations
 
 import copyreg
+import functools
 import numbers
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -34,11 +35,34 @@ def numpy_type(kind: Any) -> Any:
     return np.ndarray if kind is ndarray else kind
 
 
-class _ArrayType(type):
-    """To `isinstance` and to a class statement, `ndarray` stands for NumPy's type as well."""
+def _subclass(_: type, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:
+    """A user's class derives from NumPy's in place of ours."""
+    bases = tuple(NumPySubclass if x == ndarray else x.__base__ or x if type(x) is _Twin else x for x in bases)
+    return type(name, bases, members, **options)
 
-    def __new__(mcs, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:
-        return type(name, tuple(NumPySubclass if base is ndarray else base for base in bases), members, **options)
+
+@functools.cache
+def _for_any_array(method: Any, name: str) -> Any:
+    @functools.wraps(method)
+    def unbound(array: Any, /, *args: Any, **kwargs: Any) -> Any:
+        owner = Host if type(array) is Host else np.ndarray
+        return (getattr(owner, name) if isinstance(array, np.ndarray) else method)(array, *args, **kwargs)
+
+    return unbound
+
+
+_METHODS = {name for name, x in vars(np.ndarray).items() if hasattr(x, "__objclass__") and callable(x)}
+_METHODS -= {name for name in _METHODS if name.startswith(("__array", "__class", "__reduce", "__repr"))}
+
+
+class _ArrayType(type):
+    """To `isinstance`, a class statement and a call of an unbound method, `ndarray` stands for NumPy's type too."""
+
+    __new__ = _subclass  # type: ignore[assignment]
+
+    def __getattribute__(cls, name: str) -> Any:
+        member = super().__getattribute__(name)
+        return _for_any_array(member, name) if name in _METHODS else member
 
     def __instancecheck__(cls, value: object) -> bool:
         return issubclass(type(value), np.ndarray)
@@ -47,13 +71,10 @@ class _ArrayType(type):
         return other is cls or issubclass(other, np.ndarray)
 
 
-class _HostType(make_class("lazyarr.type", (type,), "metaclass")):  # type: ignore[misc]
-    """So that `type(x) == np.ndarray` holds at every size."""
+class _Twin(make_class("lazyarr.type", (type,), "metaclass")):  # type: ignore[misc]
+    """Of our real ndarrays and scalars. Such a class is equal to the one that programs name."""
 
-    __hash__ = type.__hash__
-
-    def __eq__(cls, other: object) -> bool:
-        return other is cls or other is ndarray
+    __new__ = _subclass  # type: ignore[assignment]
 
 
 if TYPE_CHECKING:
@@ -67,12 +88,12 @@ else:
     Scalar = make_class("lazyarr.Scalar", (Array,), "mixin")
     Lazy = make_class("lazyarr.Lazy", (View, Array), "lazy")
     ndarray = make_class("lazyarr.ndarray", (Lazy,), "array", _ArrayType)
-    Host = make_class("lazyarr.ndarray", (np.ndarray, Array), "host", _HostType)
+    Host = make_class("lazyarr.ndarray", (np.ndarray, Array), "host", _Twin)
     ndarray.__doc__ = "NumPy's array, computed when it is needed. `get` returns it as a plain `numpy.ndarray`."
     ndarray.__class_getitem__ = classmethod(GenericAlias)
 
 # A masked array pickles the class of its data, and a pickle must name nothing private.
-copyreg.pickle(_HostType, lambda _: (type, (np.empty(0),)))  # type: ignore[arg-type, return-value, unused-ignore]
+copyreg.pickle(_Twin, lambda kind: (type, (np.empty(0) if kind is Host else kind.__base__(0),)))  # type: ignore[arg-type, return-value, misc, unused-ignore]
 
 
 class LazyScalar(Lazy, Scalar):
@@ -87,7 +108,7 @@ def _lazy_scalar(name: str, standard: Any) -> Any:
 
 _INTEGER = _lazy_scalar("IntegerScalar", numbers.Integral)
 KNOWN_SCALARS: dict[int, type] = {
-    dtype.num: make_class(f"numpy.{dtype.type.__name__}", (dtype.type, Scalar), "scalar")
+    dtype.num: make_class(f"numpy.{dtype.type.__name__}", (dtype.type, Scalar), "scalar", _Twin)
     for dtype in map(np.dtype, np.typecodes["All"])
     if dtype in COMPUTED
 }

@@ -1,6 +1,6 @@
 """Sorts, transforms and LAPACK. They have no kernels, but on a pending operand each is recorded as an extern step.
 
-Programs call `cholesky`, `inv`, `solve` and `svd` in order to catch their errors, so those run when they are called.
+Programs catch the errors of `cholesky`, `eigh`, `inv`, `solve` and `svd`, so those run when they are called.
 """
 
 from __future__ import annotations
@@ -36,9 +36,8 @@ def _halved(shape: Shape, options: dict[str, Any]) -> list[Shape] | None:
     return [(*shape[:-1], shape[-1] // 2 + 1)] if is_last and _alike(shape, options) else None
 
 
-def _of_square(*ranks: int) -> Shapes:
-    """Each result has so many of the two axes of the matrices."""
-    return lambda shape, _: [shape[: len(shape) - 2 + rank] for rank in ranks] if shape[-2:-1] == shape[-1:] else None
+def _for_each_square(results: int) -> Shapes:
+    return lambda shape, _: [shape[:-2]] * results if shape[-2:-1] == shape[-1:] else None
 
 
 def _factors(shape: Shape, options: dict[str, Any]) -> list[Shape] | None:
@@ -50,10 +49,8 @@ SHAPES: dict[str, Shapes] = {
     **dict.fromkeys(["numpy.sort", "numpy.argsort"], _alike),
     **{f"numpy.fft.{name}": _alike for name in ("fft", "ifft", "fft2", "ifft2", "fftn", "ifftn")},
     **{f"numpy.fft.{name}": _halved for name in ("rfft", "rfft2", "rfftn")},
-    "numpy.linalg.det": _of_square(0),
-    "numpy.linalg.slogdet": _of_square(0, 0),
-    "numpy.linalg.eigh": _of_square(1, 2),
-    "numpy.linalg.eigvalsh": _of_square(1),
+    "numpy.linalg.det": _for_each_square(1),
+    "numpy.linalg.slogdet": _for_each_square(2),
     "numpy.linalg.qr": _factors,
 }
 

@@ -29,8 +29,10 @@ Class = TypeVar("Class", bound=type)
 
 # Methods that are the function of the same name, with the array first.
 _COMPUTING = "all any argmax argmin clip cumprod cumsum dot max mean min nonzero prod repeat std sum trace var"
-_COMPUTING += " searchsorted"
-_INHERITED = "argpartition argsort diagonal ravel round squeeze swapaxes take"  # A real ndarray keeps NumPy's.
+_COMPUTING += " round searchsorted"
+_INHERITED = "argpartition argsort diagonal ravel squeeze swapaxes take"  # A real ndarray keeps NumPy's.
+# For a subclass, NumPy would return a view of the result of these.
+_UNWRAPPED = {name: {"unwraps": 1} for name in ("clip", "cumprod", "cumsum", "round", "trace")}
 _WRITING = "byteswap partition put setfield sort"
 # Methods and special methods that only look at the values, and return no array.
 _READERS = "item tolist tobytes tofile dump dumps __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__"
@@ -119,7 +121,12 @@ def _part(name: str) -> property:
         zeros.flags.writeable = False
         return zeros
 
-    return property(get, lambda self, value: assign(get(self), value))
+    def put(self: Lazy, value: Any) -> None:
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        assign(get(self), value)
+
+    return property(get, put)
 
 
 def _become(array: Lazy, other: Array) -> None:
@@ -251,7 +258,8 @@ def install() -> None:
     general = {name: _as_function(name) for name in f"{_COMPUTING} {_INHERITED}".split()}
     general.update(clip=_clip, reshape=_reshape, transpose=_transpose)
     for name, method in general.items():
-        quick = function_like(getattr(np.ndarray, name), method, **OPTIONS.get(getattr(np, name), {}))
+        options = OPTIONS.get(getattr(np, name), {}) | _UNWRAPPED.get(name, {})
+        quick = function_like(getattr(np.ndarray, name), method, **options)
         setattr(LazyScalar, name, method)
         for kind in (ndarray, Host) if name in _COMPUTING.split() else (ndarray,):
             setattr(kind, name, quick)
@@ -272,8 +280,12 @@ def install() -> None:
             setattr(LazyScalar, name, _of_numpy_scalar(name))
     setattr(LazyScalar, "__iter__", None)  # noqa: B010
     for known in KNOWN_SCALARS.values():
-        for name in ("astype", "clip", "conj", "conjugate", "copy", "max", "mean", "min", "reshape", "round", "sum"):
-            setattr(known, name, _of_known_scalar(name))
+        for name in (*general, "astype", "conj", "conjugate", "copy", "flatten"):
+            if hasattr(known, name):
+                setattr(known, name, _of_known_scalar(name))
+        for name in ("real", "imag"):
+            setattr(known, name, property(lambda self, name=name: known_scalar(getattr(read(self), name))))
+    setattr(KNOWN_SCALARS[np.dtype(bool).num], "__format__", _reader(format, "format"))  # noqa: B010
 
 
 def _of_known_scalar(name: str) -> Any:

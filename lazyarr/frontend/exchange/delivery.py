@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lazyarr.core.buffer import adopt
 from lazyarr.core.context import lock, tapes
 from lazyarr.core.fingerprint import Graph
+from lazyarr.core.loops import repeats_elements
 from lazyarr.core.recording import arranged, located
 from lazyarr.frontend.array import Array, is_pending
 from lazyarr.frontend.exchange.borrowing import extent_of, readers_of
@@ -31,7 +32,9 @@ def compute_into(host: NDArray[Any], value: Array, spent: bool) -> bool:
     inside = host.transpose(order).squeeze()
     region = _layout_in_elements(inside)
     fits = common_shape([value.shape, host.shape]) == host.shape
-    if not (fits and host.flags.writeable and host.flags.aligned and region and _only_advances(region)):
+    if not (fits and host.flags.writeable and host.flags.aligned and region):
+        return False
+    if min(region.strides, default=1) < 0 or repeats_elements(region):
         return False
     with lock:
         if readers_of(*extent_of(inside)) and not (spent and _reads_only_what_it_replaces(value, inside, order)):
@@ -46,15 +49,6 @@ def compute_into(host: NDArray[Any], value: Array, spent: bool) -> bool:
         compute([(written, "cpu")], asked=True)
         if written.buffer.address != address_of(inside):  # A kernel that can fail overwrites nothing.
             inside[...] = written.buffer.view(inside.dtype, region)
-    return True
-
-
-def _only_advances(region: Layout) -> bool:
-    reach = 0
-    for n, stride in zip(region.shape[::-1], region.strides[::-1]):
-        if stride <= reach:
-            return False
-        reach += stride * (n - 1)
     return True
 
 

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from lazyarr.core import arguments
 from lazyarr.core.arguments import MAX_NESTING, call_numpy, is_searched
-from lazyarr.core.array import hosted, view_of
+from lazyarr.core.array import borrowed, hosted, view_of
 from lazyarr.core.calls import is_refused_write
 from lazyarr.core.context import answers, limits, lock, tapes
 from lazyarr.engine import profiling
 from lazyarr.frontend.array import Array, Lazy, ndarray
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.borrowing import protect_array
+from lazyarr.frontend.recording.operands import has_kernels
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked, substitute
 from lazyarr.graph.layout import Layout
@@ -101,7 +102,7 @@ def _targets(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
 
 
 def _attempt(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], targets: list[Any]) -> Any:
-    with lock if targets else contextlib.nullcontext():
+    with lock if any(type(x) is ndarray for x in targets) else contextlib.nullcontext():
         for target in targets:  # All are moved first, since the view for one makes its storage look shared.
             if type(target) is ndarray:
                 memory.writable(target)
@@ -133,7 +134,10 @@ def view_of_result(
     del node
     pinned = memory.pin(array)
     interface = host.__array_interface__ | {"data": (address_of(pinned) + distance, not writeable)}
-    return hosted(np.asarray(_Window(interface, pinned)).view(host.dtype))
+    window = np.asarray(_Window(interface, pinned)).view(host.dtype)
+    # Every write to a lazy array lets pending readers go first, but a real one has ways that we do not see.
+    lazy = borrowed(window, pinned=True) if has_kernels(window.dtype) else None
+    return hosted(window) if lazy is None else lazy
 
 
 class _Window:

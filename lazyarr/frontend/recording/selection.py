@@ -13,8 +13,9 @@ import numpy as np
 
 from lazyarr.core import array as arrays
 from lazyarr.core.array import laid_out, lazy
-from lazyarr.core.buffer import adopt, allocate
+from lazyarr.core.buffer import allocate
 from lazyarr.core.context import answers
+from lazyarr.core.indexing import compacted
 from lazyarr.core.recording import located, snapshot
 from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, Lazy, is_lazy, is_selection
@@ -68,7 +69,7 @@ def map_selected(function: Callable[..., Any], inputs: Sequence[Any], options: d
     values = function(*whole)
     if not is_lazy(values):
         return NotImplemented
-    if options and (values.dtype, values.shape) != (first.dtype, first._deferred[0].shape):
+    if options and not (first._writeable and (values.dtype, values.shape) == (first.dtype, first._deferred[0].shape)):
         return NotImplemented
     if not options:
         return select(values, mask)
@@ -99,8 +100,8 @@ def compact(values: Array, mask: Array) -> Array:
         return _owning(rows) if rows.size else _empty(rows.shape, rows.dtype)
     if is_modest(values, mask):
         memory.evaluate_all([values, mask], whole=False)
-        kept = np.extract(memory.read(mask), memory.read(values))
-        return lazy(stored(adopt(kept), kept.shape, kept.dtype), kept.shape) if kept.size else _empty((0,), kept.dtype)
+        kept, length = compacted(memory.read(values).reshape(-1), memory.read(mask).reshape(-1))
+        return lazy(stored(kept, (length,), values.dtype), (length,))
     length, size = count(mask), mask.size
     if length == 0:
         return _empty((0,), values.dtype)

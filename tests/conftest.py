@@ -10,6 +10,7 @@ import pytest
 import lazyarr as la
 from lazyarr.engine import settings
 from tests.devices import machines
+from tests.plans import without_stored_plans
 
 
 def pytest_addoption(parser):
@@ -31,6 +32,13 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache(tmp_path_factory):
     os.environ.setdefault("LAZYARR_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+
+
+@pytest.fixture(autouse=True)
+def plans_in_memory_only():
+    """So to clear `evaluation.plans` is to plan anew. The processes that tests start do store theirs."""
+    with without_stored_plans():
+        yield
 
 
 @pytest.fixture(autouse=True)

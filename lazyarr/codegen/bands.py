@@ -9,7 +9,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Term, dense_strides, shared_term
+from lazyarr.ir.kernel import Access, Output, Phase, Term, shared_term
+from lazyarr.ir.nests import PARALLEL, dense_strides
 
 
 class Loop(NamedTuple):

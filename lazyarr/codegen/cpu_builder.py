@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from lazyarr.codegen.target import Target
 from lazyarr.ir.builder import Builder
 from lazyarr.ir.ssa import Value
+from lazyarr.ir.target import Target
 from lazyarr.ir.types import F64, I64, U64, Type
 
 # The low bits of this float plus an integer below 2**51 are that integer.

@@ -8,12 +8,13 @@ import math
 import numpy as np
 
 from lazyarr.codegen.bands import Band
-from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.builder import Builder
-from lazyarr.ir.kernel import REDUCED, TILE, Phase
+from lazyarr.ir.kernel import TILE, Phase
+from lazyarr.ir.nests import REDUCED
+from lazyarr.ir.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.tiles import REDUCTION_LANES
 from lazyarr.ir.types import BOOL
-from lazyarr.ops import table
+from lazyarr.ops import expansions
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.ops.reducers import reducer
 
@@ -86,7 +87,8 @@ def _work_by_itemsize(phase: Phase) -> dict[int, int]:
 
 @functools.lru_cache(1024)
 def _size_and_cost(name: str, inputs: tuple[DType, ...], output: DType) -> tuple[int, int]:
-    return max(COMPUTED[x].bits + 7 for x in (output, *inputs)) // 8, table.cost(name, inputs, output) if name else 1
+    size = max(COMPUTED[x].bits + 7 for x in (output, *inputs)) // 8
+    return size, expansions.cost(name, inputs, output) if name else 1
 
 
 @functools.cache

@@ -7,10 +7,10 @@ from lazyarr.codegen.cpu_scans import lower_scan
 from lazyarr.codegen.frame import Frame, Point
 from lazyarr.codegen.signature import OutputCode, Signature
 from lazyarr.codegen.storage import decode, encode, load_element, store_element, width_of
-from lazyarr.codegen.target import Target
 from lazyarr.ir.builder import Values
 from lazyarr.ir.passes import remove_dead_code
 from lazyarr.ir.ssa import Function, Value
+from lazyarr.ir.target import Target
 from lazyarr.ir.types import I64
 from lazyarr.ir.verifier import verify
 from lazyarr.ops.elements import STORED, from_parts, parts

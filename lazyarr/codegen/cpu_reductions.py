@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from lazyarr.codegen.frame import Frame, Point
 from lazyarr.codegen.signature import OutputCode
 from lazyarr.ir.builder import Values
-from lazyarr.ir.kernel import PARALLEL, REDUCED
+from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.types import BOOL, I64, U8, U64
 from lazyarr.ops.elements import parts

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lazyarr.codegen.frame import Frame, Point
 from lazyarr.codegen.signature import OutputCode
 from lazyarr.ir.builder import Values
-from lazyarr.ir.kernel import SCANNED
+from lazyarr.ir.nests import SCANNED
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.types import I64
 from lazyarr.ops.elements import Element, parts

@@ -14,14 +14,9 @@ from typing import NamedTuple
 from lazyarr.codegen.bands import Band, band_of, collapse, distribute, interchange, tile, unroll
 from lazyarr.codegen.cpu_lanes import choose_lanes, is_cheap
 from lazyarr.codegen.pieces import Piece, Window, reading, seams, staged, take_apart
-from lazyarr.codegen.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.kernel import (
     MANY_ROWS,
     NO_SLOT,
-    ORDERED_SCATTER,
-    PARALLEL,
-    REDUCED,
-    SCANNED,
     SHORT_REDUCTION,
     TILE,
     TINY_AXIS,
@@ -30,9 +25,10 @@ from lazyarr.ir.kernel import (
     Hints,
     Phase,
     Stage,
-    dense_strides,
     is_edge,
 )
+from lazyarr.ir.nests import ORDERED_SCATTER, PARALLEL, REDUCED, SCANNED, dense_strides
+from lazyarr.ir.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.tiles import MAX_STAGED, MIN_BLOCK, REDUCTION_LANES, ROWS_ABREAST, SWEEP_WIDTH, fill, task_points
 from lazyarr.ops.reducers import RUN, Reducer, reducer
 

@@ -13,12 +13,12 @@ from lazyarr.codegen.cpu_builder import CpuBuilder
 from lazyarr.codegen.pieces import Window
 from lazyarr.codegen.signature import EXTENT, LOOP_FIELDS, PERIOD, TILE_SIZE, TILES, Pattern, Signature, TermCode
 from lazyarr.codegen.storage import decode, encode, load_element, width_of
-from lazyarr.codegen.target import Target
 from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import WORD_BYTES
 from lazyarr.ir.ssa import Operand, Value
+from lazyarr.ir.target import Target
 from lazyarr.ir.types import BOOL, BUFFER, I64, U8, U64, Type
-from lazyarr.ops import table
+from lazyarr.ops import expansions
 from lazyarr.ops.elements import COMPUTED, STORED, Element, from_parts, parts
 from lazyarr.ops.reducers import reducer
 
@@ -229,7 +229,7 @@ class Frame:
         builder, dtype, pattern = self.builder, term.dtype, term.pattern
         inputs = tuple(self.signature.terms[x].dtype for x in term.args)
         if term.kind == "apply":
-            return table.expand(term.name, inputs, dtype, args)
+            return expansions.expand(term.name, inputs, dtype, args)
         if term.kind == "fold":
             return reducer(term.name, inputs[0]).fold(builder, args)
         assert pattern

@@ -10,7 +10,8 @@ import numpy as np
 from lazyarr.codegen.bands import Band
 from lazyarr.codegen.cpu_lanes import state_dtypes
 from lazyarr.codegen.cpu_schedule import Schedule
-from lazyarr.ir.kernel import NO_SLOT, PARALLEL, REDUCED, SCANNED, Access, Output, Phase, Stage, Term, dense_strides
+from lazyarr.ir.kernel import NO_SLOT, Access, Output, Phase, Stage, Term
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED, dense_strides
 from lazyarr.ops.elements import DType
 
 # Slots of the launch itself: integers that start as zeros, and bytes that start as anything.

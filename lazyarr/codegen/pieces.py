@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.codegen.bands import Band, Loop, band_of, tile
-from lazyarr.ir.kernel import NO_SLOT, PARALLEL, Access, Output, Phase, Stage, Term, dense_strides
+from lazyarr.ir.kernel import NO_SLOT, Access, Output, Phase, Stage, Term
+from lazyarr.ir.nests import PARALLEL, dense_strides
 
 _INT64 = np.dtype(np.int64)
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lazyarr.codegen.cpu_schedule import Schedule
-from lazyarr.codegen.target import MAX_SHUFFLED_STEP
 from lazyarr.ir.kernel import Access, Output
+from lazyarr.ir.target import MAX_SHUFFLED_STEP
 from lazyarr.ops.elements import DType
 
 # The table opens with these numbers for each loop, and then with those of each `Window`.

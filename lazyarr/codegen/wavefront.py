@@ -18,7 +18,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.kernel import Access, Stage, span
+from lazyarr.ir.kernel import Access, Stage
+from lazyarr.ir.nests import span
 
 # Smaller arrays stay in the last-level cache anyway.
 MIN_BYTES = 1 << 23

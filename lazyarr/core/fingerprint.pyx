@@ -13,6 +13,26 @@ from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, Node, holde
 cdef size_t searches = 0
 
 
+cdef inline size_t mix(size_t mixed, size_t word) noexcept:
+    return (mixed ^ mixed >> 29 ^ word) * <size_t>0x9E3779B97F4A7C15ULL
+
+
+cdef inline size_t mix_text(size_t mixed, str text) noexcept:
+    cdef Py_UCS4 letter
+    for letter in text:
+        mixed = mixed * 131 + <size_t>letter
+    return mixed
+
+
+cdef size_t mix_name(size_t mixed, name) except? 0:
+    """Python's own hashes of strings and of None differ between processes."""
+    if isinstance(name, tuple):
+        for part in <tuple>name:
+            mixed = mix_name(mixed, part)
+        return mixed
+    return mix(mixed, mix_text(0, name) if type(name) is str else 0 if name is None else <size_t>hash(name))
+
+
 @cython.final
 @cython.no_gc
 cdef class Graph:
@@ -26,7 +46,7 @@ cdef class Graph:
     cdef readonly list waiting  # the extern steps that have to run first
     cdef readonly bytes referenced  # whether anything outside this graph refers to each node
     cdef readonly bytes held  # the same, or can see its memory
-    cdef readonly bytes numbers  # With `names`, equal for equal graphs.
+    cdef readonly bytes numbers  # With `names`, equal for equal graphs, in every process.
     cdef readonly tuple names  # the attributes that are no layouts, and the hints
     cdef readonly double points  # how many elements all the operations visit
     cdef readonly bint borrows  # It reads memory that someone else may change.
@@ -51,6 +71,13 @@ cdef class Graph:
     def __dealloc__(self):
         PyMem_Free(self.words)
 
+    def stable_hash(self):
+        """Of `numbers` and `names`. It is quick and the same in every process, but other graphs may share it."""
+        cdef size_t mixed = mix_name(0, self.names)
+        for k in range(self.length):
+            mixed = mix(mixed, self.words[k])
+        return mixed
+
     cdef intp number_of(self, Node node) except -1:
         if node.visit != searches:
             node.visit, node.number, node.uses = searches, len(self.nodes), 0
@@ -71,7 +98,7 @@ cdef class Graph:
         cdef Layout layout = node.attr if type(node.attr) is Layout else None
         cdef tuple args = () if node.kind is RESULT else node.args
         cdef intp points = node.size
-        self.write(<intp><PyObject*>node.kind)
+        self.write(<intp>mix_text(0, node.kind))
         self.write(node.dtype.type_num << 4 | node.seen << 3 | (node.hints is not None) << 2 | (layout is not None) << 1
                    | (node.attr is not None))
         self.write(len(args) << 16 | node.nest.walk.ndim << 8 | (0 if layout is None else layout.walk.ndim))

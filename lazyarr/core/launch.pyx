@@ -41,7 +41,7 @@ cdef class Batch:
     def __init__(self, device, executable, results, destroys, releases):
         self.executable, self.allocate, self.reuse = executable, device.allocate, device.reuse
         self.slots, self.destroys, self.releases = list(executable.slots), list(destroys), list(releases)
-        self.results = [(x.slot, x.nbytes, x.overwrites, tuple(x.settles)) for x in results]
+        self.results = [(slot, nbytes, overwrites, tuple(settles)) for slot, nbytes, overwrites, settles in results]
 
     cdef int run(self, list nodes, list operands, threads) except -1:
         """`operands` has the node or the buffer of each slot."""

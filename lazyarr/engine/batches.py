@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from lazyarr.fusion.choices import SMALL_BYTES
 from lazyarr.fusion.planner import Launch, Plan
+from lazyarr.ir.nests import SMALL_BYTES
 
 # A batch that Ctrl-C cannot undo is finished first, so none should take much more than a quarter of a second.
 MAX_POINTS = 1 << 28

@@ -7,8 +7,6 @@ from typing import Any
 
 from lazyarr.core.context import lock
 from lazyarr.core.fingerprint import Graph
-from lazyarr.fusion import choices
-from lazyarr.fusion.vertices import Vertex, read_graph
 from lazyarr.graph.fingerprint import Fingerprint, describe
 from lazyarr.graph.node import BUFFER, RESULT, Node
 
@@ -39,6 +37,9 @@ def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
 
 
 def _choose(graph: Fingerprint, roots: int, least: int) -> tuple[list[int], list[int]]:
+    from lazyarr.fusion import choices  # Most runs do without the compiler.
+    from lazyarr.fusion.vertices import Vertex, read_graph
+
     vertices, by_number = read_graph(graph)
     choices.estimate(vertices)
     held = {by_number[number] for number in range(roots)}

@@ -18,7 +18,7 @@ from lazyarr.core.unfused import run_unfused, store_view
 from lazyarr.engine import profiling, settings, unfused
 from lazyarr.engine.earning import repays_a_plan
 from lazyarr.engine.runnable import Runnable
-from lazyarr.graph.fingerprint import describe
+from lazyarr.engine.stored import plan_for
 from lazyarr.graph.node import Node
 from lazyarr.graph.tape import before_evaluating
 from lazyarr.runtime.device import named
@@ -62,8 +62,16 @@ def _run(graph: Graph, roots: list[Node], device: str, export: bool, asked: bool
     key = (graph.numbers, graph.names, len(roots), export, device, now.mode)
     if runnable := plans.get(key):
         plans.move_to_end(key)
-    elif planned or device != "cpu" or repays_a_plan(graph, hash(key), asked):
-        runnable = plans[key] = Runnable(describe(graph), len(roots), export, device, now.mode)
+    elif runnable := plan_for(
+        graph,
+        len(roots),
+        export,
+        device,
+        now.mode,
+        # Asked even if the plan is on disk, or else each process would take further variants on trust.
+        earned=planned or device != "cpu" or repays_a_plan(graph, hash(key), asked),
+    ):
+        plans[key] = runnable
         if len(plans) > MAX_PLANS:
             plans.popitem(last=False)
     else:

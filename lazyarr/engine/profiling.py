@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from lazyarr.core.context import asks
 from lazyarr.runtime.device import transfer_listeners
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+MAX_NAMED = 6
 
 
 class Launch(NamedTuple):
@@ -124,6 +125,13 @@ def _note_transfer(name: str, seconds: float, nbytes: int) -> None:
 
 
 transfer_listeners.append(_note_transfer)
+
+
+def abridged(operations: Iterable[str]) -> str:
+    names = list(dict.fromkeys(operations)) or ["copy"]
+    if len(names) > MAX_NAMED:
+        names[MAX_NAMED // 2 : -MAX_NAMED // 2] = ["..."]
+    return ", ".join(names)
 
 
 def user_frame() -> FrameType:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from lazyarr.engine.profiling import abridged
 from lazyarr.fusion.planner import Launch
 from lazyarr.graph.fingerprint import Fingerprint
-from lazyarr.ir.kernel import Access, Phase, span
-from lazyarr.ops import table
+from lazyarr.ir.kernel import Access, Phase
+from lazyarr.ir.nests import span
+from lazyarr.ops import expansions
 from lazyarr.runtime.device import Job
-
-MAX_NAMED = 6
 
 
 class Summary(NamedTuple):
@@ -62,13 +62,6 @@ def _name(launch: Launch) -> str:
     return abridged(words)
 
 
-def abridged(operations: Iterable[str]) -> str:
-    names = list(dict.fromkeys(operations)) or ["copy"]
-    if len(names) > MAX_NAMED:
-        names[MAX_NAMED // 2 : -MAX_NAMED // 2] = ["..."]
-    return ", ".join(names)
-
-
 def sizes(graph: Fingerprint, launches: Sequence[Launch]) -> dict[int, int]:
     """The bytes of each slot."""
     nodes = {slot: form[2].itemsize * math.prod(form[3]) for slot, form in enumerate(graph.forms)}
@@ -87,6 +80,6 @@ def work(launch: Launch) -> int:
         cost = 3 * len(phase.outputs)
         for term in phase.terms:
             inputs = tuple(phase.terms[x].dtype for x in term.args)
-            cost += table.cost(term.name, inputs, term.dtype) if term.kind == "apply" else 2 + len(term.args)
+            cost += expansions.cost(term.name, inputs, term.dtype) if term.kind == "apply" else 2 + len(term.args)
         total += cost * phase.volume()
     return total

@@ -20,9 +20,8 @@ from lazyarr.core.context import answers
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.unfused import store_view
 from lazyarr.engine import profiling
-from lazyarr.engine.runnable import Runnable
-from lazyarr.engine.settings import Mode
-from lazyarr.engine.summary import abridged
+from lazyarr.engine.profiling import abridged
+from lazyarr.engine.stored import plan_of
 from lazyarr.graph.fingerprint import Fingerprint
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.node import (
@@ -41,10 +40,10 @@ from lazyarr.graph.node import (
     Reduction,
     Scatter,
 )
-from lazyarr.ir.kernel import ORDERED_SCATTER, PARALLEL, SCANNED
+from lazyarr.ir.nests import ORDERED_SCATTER, PARALLEL, SCANNED
 from lazyarr.ops import table
 from lazyarr.ops.elements import DType
-from lazyarr.ops.reducers import MONOIDS
+from lazyarr.ops.monoids import MONOIDS
 from lazyarr.runtime.device import Executable
 
 _EXACT = frozenset(
@@ -147,7 +146,7 @@ def _map(node: Node) -> Any:
 def _kernel(name: str, dtype: DType, length: int, *args: tuple[DType, bool]) -> Executable:
     forms: list[tuple[Any, ...]] = [(MAP, name, dtype, (length,), False, None, *range(1, len(args) + 1))]
     forms += [(SCALAR if one else BUFFER, None, kind, () if one else (length,), False, None) for kind, one in args]
-    return Runnable(Fingerprint(tuple(forms), (True,) * len(forms)), 1, False, "cpu", Mode()).batches[0].executable
+    return plan_of(Fingerprint(tuple(forms), (True,) * len(forms))).executables[0]
 
 
 def _require(node: Node) -> Any:

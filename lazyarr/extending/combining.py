@@ -31,7 +31,7 @@ from lazyarr.graph.layout import Shape, memory_order, packed
 from lazyarr.graph.node import REDUCE, SCAN, Node, Reduction
 from lazyarr.ir import types
 from lazyarr.ir.builder import Builder
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED
 from lazyarr.ops import reducers
 from lazyarr.ops.elements import COMPUTED, DType, Element
 from lazyarr.ops.reducers import Reducer, State

@@ -13,7 +13,8 @@ from lazyarr.core.recording import located
 from lazyarr.frontend.array import Array, is_pending
 from lazyarr.graph.layout import memory_order
 from lazyarr.graph.node import GATHER, MAP, REDUCE, SCAN, Node
-from lazyarr.ir.kernel import PARALLEL, REDUCED, Hints
+from lazyarr.ir.kernel import Hints
+from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ops.reducers import reducer
 
 UNROLLS = (1, 2, 4, 8)

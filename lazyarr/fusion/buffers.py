@@ -10,7 +10,8 @@ from lazyarr.fusion.rows import Step, in_loop_order
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, box_of
 from lazyarr.graph.node import BUFFER, SCATTER
-from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Stage, Term, dense_strides, is_edge, span
+from lazyarr.ir.kernel import Access, Output, Phase, Stage, Term, is_edge
+from lazyarr.ir.nests import PARALLEL, dense_strides, span
 
 
 class Spare(NamedTuple):

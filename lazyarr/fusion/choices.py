@@ -12,9 +12,10 @@ from lazyarr.fusion.groups import Cuts, Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
-from lazyarr.ir.kernel import MANY_ROWS, REDUCED, SCANNED, SHORT_REDUCTION, TILE, TINY_AXIS, Phase
+from lazyarr.ir.kernel import MANY_ROWS, SHORT_REDUCTION, TILE, TINY_AXIS, Phase
+from lazyarr.ir.nests import REDUCED, SCANNED, SMALL_BYTES
 from lazyarr.ir.tiles import MAX_TASK_POINTS
-from lazyarr.ops import table
+from lazyarr.ops import expansions
 from lazyarr.ops.reducers import RUN, Monoid, reducer
 
 Uses = Collection[tuple[Group, Walk]]
@@ -30,8 +31,6 @@ MAX_GROUP_COST = 1000
 MAX_USES = 64
 # Each output is a stream through memory or a state in registers.
 MAX_OUTPUTS = 16
-# Results up to this size are worth keeping just in case, and are copied to the caller.
-SMALL_BYTES = 1 << 16
 # A broadcast larger than this is recomputed a few times before it is stored.
 HUGE_BYTES = 1 << 25
 # A short reduction is unrolled if it has enough results to repay a kernel for that one length.
@@ -63,7 +62,7 @@ def estimate(vertices: Sequence[Vertex]) -> None:
             vertex.sources, vertex.source_size = (kind != SCALAR) << vertex.slot, vertex.size
             continue
         if kind == MAP:
-            vertex.own_cost = table.cost(vertex.attr, tuple([x.dtype for x in args]), vertex.dtype)
+            vertex.own_cost = expansions.cost(vertex.attr, tuple([x.dtype for x in args]), vertex.dtype)
         else:
             vertex.own_cost = _OWN_COSTS.get(kind, 1)
         if kind == REDUCE:

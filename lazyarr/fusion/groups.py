@@ -11,7 +11,8 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.layout import Layout, Shape, dense
 from lazyarr.graph.node import REDUCE, SCAN, SCATTER
-from lazyarr.ir.kernel import PARALLEL, REDUCED, Grouping
+from lazyarr.ir.kernel import Grouping
+from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ir.tiles import grouping_of
 from lazyarr.ops.reducers import reducer
 

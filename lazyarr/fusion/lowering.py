@@ -12,7 +12,8 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Reads, Walk, reads
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import BUFFER, GATHER, MAP, REDUCE, REQUIRE, SCALAR, SCATTER
-from lazyarr.ir.kernel import NO_SLOT, PARALLEL, REDUCED, Access, Output, Phase, Term, shared_access, shared_term
+from lazyarr.ir.kernel import NO_SLOT, Access, Output, Phase, Term, shared_access, shared_term
+from lazyarr.ir.nests import PARALLEL, REDUCED
 
 
 def lower_group(group: Group) -> list[Phase]:

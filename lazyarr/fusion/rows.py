@@ -9,7 +9,8 @@ from lazyarr.fusion import choices
 from lazyarr.fusion.groups import Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, dense, through
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, TILE, TINY_AXIS, Access, Phase, span
+from lazyarr.ir.kernel import SHORT_REDUCTION, TILE, TINY_AXIS, Access, Phase
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED, span
 from lazyarr.ir.tiles import fill
 from lazyarr.ops.reducers import reducer
 

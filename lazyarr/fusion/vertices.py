@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from lazyarr.graph.fingerprint import Fingerprint
 from lazyarr.graph.layout import Layout, Shape, box_of
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, REDUCE, SCALAR, UPDATE, VIEW
-from lazyarr.ir.kernel import REDUCED, Hints
+from lazyarr.ir.kernel import Hints
+from lazyarr.ir.nests import REDUCED
 from lazyarr.ops.elements import DType
 
 if TYPE_CHECKING:

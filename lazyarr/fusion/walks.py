@@ -14,7 +14,7 @@ from typing import NamedTuple
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, Shape, combine, coordinates, through
 from lazyarr.graph.node import GATHER, MAP, REDUCE, REQUIRE, UPDATE, VIEW
-from lazyarr.ir.kernel import REDUCED, dense_strides
+from lazyarr.ir.nests import REDUCED, dense_strides
 
 
 class Walk(NamedTuple):

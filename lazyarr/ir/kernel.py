@@ -14,13 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# The role of a loop. Iterations of a parallel loop are independent, so it can be moved, tiled and vectorised.
-PARALLEL, REDUCED, SCANNED = "p", "r", "s"
+from lazyarr.ir.nests import PARALLEL
 
 # A reduction of fewer elements than this adds them in order under every schedule, so it can be recomputed anywhere.
 SHORT_REDUCTION = 64
-# On the CPU a scatter of fewer points than this adds floats in order, and so has NumPy's bits.
-ORDERED_SCATTER = 1 << 18
 # Work of this many points is not divided: it takes a few microseconds, and its temporaries fit the inner caches.
 TILE = 8192
 # So many independent rows keep the threads busy without dividing a row.
@@ -181,23 +178,3 @@ class Kernel(NamedTuple):
 def is_edge(cell: Phase, interior: int) -> bool:
     """Whether a cell is only a thin border beside an `interior` of so many points."""
     return EDGE_RATIO * cell.volume() <= interior
-
-
-def dense_strides(extents: tuple[int, ...]) -> tuple[int, ...]:
-    """The strides of C order."""
-    strides, stride = [], 1
-    for extent in reversed(extents):
-        strides.append(stride)
-        stride *= extent
-    return tuple(strides[::-1])
-
-
-def span(offset: int, strides: tuple[int, ...], extents: tuple[int, ...]) -> tuple[int, int]:
-    """The lowest and the highest position that a strided walk visits."""
-    low = high = offset
-    for stride, extent in zip(strides, extents):
-        if stride < 0:
-            low += stride * (extent - 1)
-        else:
-            high += stride * (extent - 1)
-    return low, high

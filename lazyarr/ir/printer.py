@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, Access, Kernel, Phase
+from lazyarr.ir.kernel import Access, Kernel, Phase
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED
 from lazyarr.ir.ssa import Block, Function, Value
 from lazyarr.ir.types import VOID
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from lazyarr.ir.kernel import MANY_ROWS, PARALLEL, REDUCED, SHORT_REDUCTION, TILE, TINY_AXIS, Grouping
+from lazyarr.ir.kernel import MANY_ROWS, SHORT_REDUCTION, TILE, TINY_AXIS, Grouping
+from lazyarr.ir.nests import PARALLEL, REDUCED
 
 # Large nests get about this many tasks: enough to balance the threads, few enough for long runs through memory.
 TASKS = 256

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from lazyarr.ir.kernel import Output, Phase, Term, span
+from lazyarr.ir import InvalidIR
+from lazyarr.ir.kernel import Output, Phase, Term
+from lazyarr.ir.nests import span
 from lazyarr.ir.ssa import COMPARISONS, PRIMITIVES, Block, Function, Value
 from lazyarr.ir.types import BOOL, BUFFER, I32, I64, U32, VOID, Type
 
@@ -25,10 +27,6 @@ _UNIFORM_OPERANDS = {
     "shuffle": (U32, I64),
 }
 _UNCHECKED = {"const", "convert", "lane", "splat", "shift_lanes", "first_lane", "spill", "result", "native"}
-
-
-class InvalidIR(Exception):
-    pass
 
 
 def verify(function: Function) -> Function:

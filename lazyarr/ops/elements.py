@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lazyarr.ir.ssa import Value
 from lazyarr.ir.types import BOOL, F32, F64, U16, Type
+
+if TYPE_CHECKING:
+    from lazyarr.ir.ssa import Value
 
 DType: TypeAlias = "np.dtype[Any]"
 
@@ -18,7 +20,7 @@ class Complex(NamedTuple):
     imag: Value
 
 
-Element: TypeAlias = Value | Complex
+Element: TypeAlias = "Value | Complex"
 
 # The type in which each part of an element is computed. A float16 is a float32 that is rounded after every operation.
 COMPUTED: dict[DType, Type] = {

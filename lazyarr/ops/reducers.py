@@ -6,14 +6,13 @@ import functools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from lazyarr.ir.builder import Builder
 from lazyarr.ir.ssa import Value
-from lazyarr.ir.types import BOOL, F32, F64, I64
-from lazyarr.ops import table
+from lazyarr.ir.types import F32, F64, I64
+from lazyarr.ops import expansions
 from lazyarr.ops.elementary.exact import two_sum
 from lazyarr.ops.elements import COMPUTED, DType, Element, from_parts, parts
+from lazyarr.ops.monoids import identity_of
 
 State = Sequence[Value]
 
@@ -97,7 +96,7 @@ class Monoid(Reducer):
 
     def combine(self, earlier: State, later: State) -> State:
         pair = [from_parts(earlier), from_parts(later)]
-        return parts(table.expand(self.name, (self.dtype, self.dtype), self.dtype, pair))
+        return parts(expansions.expand(self.name, (self.dtype, self.dtype), self.dtype, pair))
 
 
 class Sum(Reducer):
@@ -233,35 +232,6 @@ class ArgExtreme(Reducer):
 
     def finish(self, state: State) -> Element:
         return state[1]
-
-
-# The associative operations, with the identity of each. None stands for the far end of the dtype's range.
-MONOIDS: dict[str, float | None] = {
-    "add": -0.0,
-    "multiply": 1,
-    "minimum": None,
-    "maximum": None,
-    "fmin": None,
-    "fmax": None,
-    "logical_and": 1,
-    "logical_or": 0,
-    "logical_xor": 0,
-    "bitwise_and": -1,
-    "bitwise_or": 0,
-    "bitwise_xor": 0,
-}
-
-
-def identity_of(name: str, dtype: DType) -> float:
-    """The number that leaves every value of `dtype` as it is under the monoid `name`."""
-    if (number := MONOIDS[name]) is not None:
-        return number
-    low = "max" in name
-    if dtype.kind in "fc":
-        return math.nan if name.startswith("f") else -math.inf if low else math.inf
-    if COMPUTED[dtype] is BOOL:
-        return not low
-    return np.iinfo(dtype).min if low else np.iinfo(dtype).max
 
 
 # What users have added. A name is a digest of the definition, because kernels are cached by name.

@@ -23,7 +23,6 @@ from lazyarr.frontend.exchange.borrowing import borrow
 from lazyarr.frontend.exchange.fallback import is_foreign
 from lazyarr.frontend.recording.cuts import compute
 from lazyarr.frontend.recording.placement import device_of
-from lazyarr.fusion.planner import make_plan
 from lazyarr.graph.fingerprint import fingerprint
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.node import Node, view
@@ -138,6 +137,8 @@ def _forget_history(root: Node) -> None:
 
 
 def _stored_on_the_way(part: Node) -> list[Node]:
+    from lazyarr.fusion.planner import make_plan  # Most runs do without the compiler.
+
     _forget_history(part)
     graph, nodes = fingerprint([part])
     plan = make_plan(graph, 1, False)

@@ -14,7 +14,7 @@ from lazyarr.frontend.array import Array, is_lazy, ndarray
 from lazyarr.frontend.recording.operands import as_array
 from lazyarr.frontend.recording.resolution import resolve
 from lazyarr.frontend.recording.writing import check_writeable, writes_at_once
-from lazyarr.ops.reducers import MONOIDS
+from lazyarr.ops.monoids import MONOIDS
 from lazyarr.routines.conventions import NO_VALUE, only
 from lazyarr.routines.reductions import reduce_by
 from lazyarr.routines.scans import accumulate_by

@@ -7,10 +7,11 @@ import importlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from lazyarr.ir.kernel import Kernel
-from lazyarr.ir.ssa import Function
+if TYPE_CHECKING:
+    from lazyarr.ir.kernel import Kernel
+    from lazyarr.ir.ssa import Function
 
 # Each is a module of this package, whose `find()` gives the description of each device and a function that opens it.
 KINDS = ("cpu", "opencl", "cuda")

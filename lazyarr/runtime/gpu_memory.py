@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lazyarr.core.buffer import Buffer, allocate, count_allocated
 from lazyarr.core.layout import Layout
-from lazyarr.ir.kernel import span
+from lazyarr.ir.nests import span
 from lazyarr.runtime.device import transfer_listeners
 
 if TYPE_CHECKING:

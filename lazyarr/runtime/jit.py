@@ -9,8 +9,7 @@ import functools
 import itertools
 from typing import Any
 
-from lazyarr.codegen.llvm import ENTRY
-from lazyarr.codegen.target import Target
+from lazyarr.ir.target import ENTRY, Target
 from lazyarr.runtime import disk, identity, loader
 from lazyarr.runtime.loader import Code as Code
 

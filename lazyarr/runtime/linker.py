@@ -11,7 +11,7 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from lazyarr.codegen.llvm import ENTRY
+from lazyarr.ir.target import ENTRY
 from lazyarr.runtime import loader
 
 _ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"

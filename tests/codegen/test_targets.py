@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.codegen.target import Target
+from lazyarr.ir.target import Target
 from lazyarr.runtime import jit
 
 X86 = "x86_64-unknown-linux-gnu"

@@ -14,6 +14,7 @@ import lazyarr as la
 from lazyarr.codegen import cpu_lanes, program, wavefront
 from lazyarr.engine import earning
 from lazyarr.fusion import choices
+from tests.plans import own_plans, without_stored_plans
 
 
 class Disagreement(AssertionError):
@@ -141,6 +142,7 @@ def configured(small_caches=False, asking=True, **options):
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(la.config(**options))
+        stack.enter_context(own_plans() if small_caches else without_stored_plans())
         if not asking:
             stack.enter_context(mock.patch.multiple(earning, VARIANTS_ON_TRUST=0))
         if small_caches:

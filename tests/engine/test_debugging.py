@@ -6,7 +6,7 @@ import pytest
 import lazyarr as la
 from lazyarr.engine import evaluation
 from lazyarr.fusion import lowering
-from lazyarr.ir.verifier import InvalidIR
+from lazyarr.ir import InvalidIR
 from tests.codegen.test_targets import every_kind
 
 HOST = np.linspace(0.1, 1, 40000)

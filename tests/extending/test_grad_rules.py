@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 
 import lazyarr as la
-from lazyarr.ops import table
+from lazyarr.ops import expansions, table
 from lazyarr.ops.derivatives import DERIVATIVES
 
 F8 = np.dtype("f8")
@@ -35,7 +35,7 @@ def operands_of(name):
 
 
 def test_every_operation_on_floats_has_a_derivative():
-    needed = {name for name in table._ROWS if table.supports(name, (F8,)) and gives_floats(name)}
+    needed = {name for name in expansions.ROWS if table.supports(name, (F8,)) and gives_floats(name)}
     assert needed == DERIVATIVES.keys()
 
 

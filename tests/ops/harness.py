@@ -6,9 +6,9 @@ import platform
 import numpy as np
 
 from lazyarr.codegen.llvm import emit
-from lazyarr.codegen.target import Target
 from lazyarr.ir.builder import Builder
 from lazyarr.ir.passes import remove_dead_code
+from lazyarr.ir.target import Target
 from lazyarr.ir.types import BOOL, BUFFER, I64, Type
 from lazyarr.ir.verifier import verify
 from lazyarr.runtime import jit

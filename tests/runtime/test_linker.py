@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.codegen.target import Target
+from lazyarr.ir.target import Target
 from lazyarr.runtime import jit, linker, loader
 from tests.codegen.test_targets import every_kind
 

@@ -16,7 +16,7 @@ from lazyarr.ir.kernel import Access, Phase, Term
 from lazyarr.ir.ssa import Operand, Value
 from lazyarr.ir.threads import Space, Vector
 from lazyarr.ir.types import BOOL, I32, I64, U8, U32, U64, Type
-from lazyarr.ops import table
+from lazyarr.ops import expansions
 from lazyarr.ops.elements import COMPUTED, STORED, DType, Element, parts
 from lazyarr.ops.reducers import reducer
 
@@ -235,7 +235,7 @@ class Frame:
     def _term(self, phase: Phase, term: Term, values: list[Element], point: Point, neighbour: int) -> Element:
         args, inputs = [values[x] for x in term.args], tuple(phase.terms[x].dtype for x in term.args)
         if term.kind == "apply":
-            return table.expand(term.name, inputs, term.dtype, args)
+            return expansions.expand(term.name, inputs, term.dtype, args)
         if term.kind == "fold":
             return reducer(term.name, inputs[0]).fold(self.builder, args)
         assert term.access

@@ -10,7 +10,7 @@ from lazyarr.codegen.gpu.passes import SCRATCH, Part, exchange_bytes
 from lazyarr.codegen.gpu.signature import Signature
 from lazyarr.codegen.gpu.target import Target
 from lazyarr.ir.builder import Values
-from lazyarr.ir.kernel import PARALLEL, REDUCED
+from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ir.passes import remove_dead_code
 from lazyarr.ir.ssa import Function, Value
 from lazyarr.ir.threads import Space

@@ -10,7 +10,8 @@ import numpy as np
 
 from lazyarr.codegen import bands
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.ir.kernel import PARALLEL, Access, Output, Phase, Term, dense_strides
+from lazyarr.ir.kernel import Access, Output, Phase, Term
+from lazyarr.ir.nests import PARALLEL, dense_strides
 from lazyarr.ops.elements import DType
 from lazyarr.ops.reducers import Reducer, reducer
 

@@ -27,7 +27,8 @@ from lazyarr.codegen.gpu.passes import (
 )
 from lazyarr.codegen.gpu.target import Target
 from lazyarr.ir.builder import Values
-from lazyarr.ir.kernel import PARALLEL, SCANNED, SHORT_REDUCTION, Phase
+from lazyarr.ir.kernel import SHORT_REDUCTION, Phase
+from lazyarr.ir.nests import PARALLEL, SCANNED
 from lazyarr.ir.ssa import Value
 from lazyarr.ops.reducers import Monoid
 

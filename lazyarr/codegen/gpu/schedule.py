@@ -33,7 +33,8 @@ from lazyarr.codegen.gpu.passes import (
 )
 from lazyarr.codegen.gpu.target import Target
 from lazyarr.codegen.pieces import moved, take_apart
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED, SHORT_REDUCTION, Access, Phase, Stage, dense_strides, span
+from lazyarr.ir.kernel import SHORT_REDUCTION, Access, Phase, Stage
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED, dense_strides, span
 
 # Vectors copy the body. Beyond so many terms in all the copies, a kernel is not waiting for memory.
 MAX_VECTOR_TERMS = 128

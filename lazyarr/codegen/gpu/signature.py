@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from lazyarr.codegen.gpu.passes import NO_SLOT, SCRATCH, Part, Pass, is_aligned
 from lazyarr.codegen.gpu.target import TABLE_BYTES, Target
-from lazyarr.ir.kernel import Access, Phase, Term, span
+from lazyarr.ir.kernel import Access, Phase, Term
+from lazyarr.ir.nests import span
 from lazyarr.ir.threads import Space
 
 # Positions that stand for constants. The last is a stride of 1 whose vectors are aligned.

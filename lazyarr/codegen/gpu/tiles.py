@@ -15,7 +15,8 @@ from lazyarr.codegen.gpu.signature import ALIGNED, ONE, ZERO
 from lazyarr.codegen.gpu.target import Target, power_of_two_below
 from lazyarr.codegen.storage import load_element, store_element
 from lazyarr.ir.builder import Values
-from lazyarr.ir.kernel import PARALLEL, REDUCED, Access, Phase
+from lazyarr.ir.kernel import Access, Phase
+from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.threads import Space
 from lazyarr.ir.types import U8

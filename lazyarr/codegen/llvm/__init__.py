@@ -5,6 +5,6 @@ all parts in turn, which interleaves independent chains and hides their latency.
 already shared and hoisted what it can, so the text goes to LLVM's back end with no passes between.
 """
 
-from lazyarr.codegen.llvm.emitter import ENTRY, emit
+from lazyarr.codegen.llvm.emitter import emit
 
-__all__ = ["ENTRY", "emit"]
+__all__ = ["emit"]

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from lazyarr.codegen.llvm.memory import Memory
 from lazyarr.codegen.llvm.text import constant_vector, scalar_type
 from lazyarr.ir.ssa import Block, Function, Value
+from lazyarr.ir.target import ENTRY
 from lazyarr.ir.types import BOOL, F32, F64, Type
 
-ENTRY = "entry"
 YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 # By primitive: the spelling for floats, signed integers, and unsigned integers or booleans.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lazyarr.codegen.llvm.text import Text, scalar_type
-from lazyarr.codegen.target import MAX_SHUFFLED_STEP
 from lazyarr.ir.ssa import Value
+from lazyarr.ir.target import MAX_SHUFFLED_STEP
 from lazyarr.ir.types import BOOL, I64, U8, Type
 
 

@@ -18,7 +18,7 @@ from lazyarr.frontend.exchange.memory import read
 from lazyarr.graph.layout import Layout, Shape, memory_order
 from lazyarr.graph.node import Node, cast, spread, view
 from lazyarr.graph.tape import Form
-from lazyarr.ir.kernel import PARALLEL, REDUCED
+from lazyarr.ir.nests import PARALLEL, REDUCED
 
 CONTRACTION = "contraction"
 

@@ -11,7 +11,7 @@ from lazyarr.frontend.recording.operands import apply
 from lazyarr.fusion.choices import MAX_PIECES
 from lazyarr.graph.layout import Layout, Shape, box_of
 from lazyarr.graph.node import UPDATE, VIEW, Node, scalar, spread, update, view
-from lazyarr.ir.kernel import span
+from lazyarr.ir.nests import span
 from lazyarr.ops.elements import DType
 
 

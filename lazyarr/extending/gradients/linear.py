@@ -17,7 +17,7 @@ from lazyarr.frontend.recording.operands import INT64
 from lazyarr.frontend.recording.reducing import scanned
 from lazyarr.graph.layout import Layout, Shape, dense, flipped, memory_order
 from lazyarr.graph.node import REDUCE, SCATTER, Node, Reduction, Scatter, cast, spread, update, view
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED
 from lazyarr.ops.elements import DType
 
 Step = Callable[[Flow], Flow]

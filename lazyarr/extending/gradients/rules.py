@@ -34,7 +34,7 @@ from lazyarr.graph.node import (
     spread,
 )
 from lazyarr.graph.tape import Form
-from lazyarr.ir.kernel import REDUCED, SCANNED
+from lazyarr.ir.nests import REDUCED, SCANNED
 from lazyarr.ops.derivatives import DERIVATIVES
 
 # One for each argument, or for the first few. None if the node does not change with it.

@@ -14,7 +14,7 @@ import numpy as np
 
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.types import F64, U64
-from lazyarr.ops import casts, complexes, floats, integers, powers, table
+from lazyarr.ops import casts, complexes, expansions, floats, integers, powers
 from lazyarr.ops.complexes import plain_product
 from lazyarr.ops.elements import Complex, DType, Element, parts
 
@@ -46,7 +46,7 @@ def expand(name: str, inputs: tuple[DType, ...], output: DType, args: Sequence[E
 def unchecked(name: str, inputs: tuple[DType, ...], output: DType, args: Sequence[Element]) -> Element:
     if name == "tgamma":
         return parts(args[0])[0].builder.libm(name, *parts(args[0]))
-    return table.expand(name, inputs, output, args)
+    return expansions.expand(name, inputs, output, args)
 
 
 def _finite(elements: Sequence[Element]) -> Value:

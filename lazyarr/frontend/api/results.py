@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,13 +13,15 @@ from lazyarr.core.recording import located, snapshot
 from lazyarr.core.shortcuts import small_copies
 from lazyarr.core.storage import State
 from lazyarr.engine.evaluation import keep_on
-from lazyarr.engine.explanation import Explanation
 from lazyarr.engine.settings import check_device, fixed_to
 from lazyarr.frontend.array import Array, Host, Scalar, is_lazy, is_pending
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.recording.placement import device_of, placed
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import Node, stored
+
+if TYPE_CHECKING:
+    from lazyarr.engine.explanation import Explanation
 
 MAX_NESTING = 100
 
@@ -83,6 +85,8 @@ def explain(*arrays: Any) -> Explanation:
 
 @placed
 def _explain(*arrays: Array) -> Explanation:
+    from lazyarr.engine.explanation import Explanation  # It brings the compiler, which most runs do without.
+
     return Explanation([memory.packed_node(x)[0] for x in arrays if is_pending(x)])
 
 

@@ -14,9 +14,9 @@ from lazyarr.frontend.array import Array, is_pending
 from lazyarr.frontend.exchange.borrowing import extent_of, readers_of
 from lazyarr.frontend.recording.cuts import compute
 from lazyarr.frontend.recording.placement import device_of
-from lazyarr.fusion.choices import SMALL_BYTES
 from lazyarr.graph.layout import Layout, common_shape, dense, memory_order
 from lazyarr.graph.node import MAP, REDUCE, UPDATE, VIEW, Node, cast, stored
+from lazyarr.ir.nests import SMALL_BYTES
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.runtime.memory import address_of
 

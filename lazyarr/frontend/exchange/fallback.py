@@ -20,7 +20,7 @@ from lazyarr.frontend.exchange.borrowing import protect_array
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked, substitute
 from lazyarr.graph.layout import Layout
-from lazyarr.ir.kernel import span
+from lazyarr.ir.nests import span
 from lazyarr.runtime.memory import address_of
 
 # These write into their first argument. Any other write is found when NumPy refuses it.

@@ -21,7 +21,7 @@ from lazyarr.frontend.recording.placement import device_of, placed
 from lazyarr.frontend.recording.tracking import refuse_export
 from lazyarr.graph.layout import Layout
 from lazyarr.graph.node import stored, view
-from lazyarr.ir.kernel import dense_strides, span
+from lazyarr.ir.nests import dense_strides, span
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.runtime.device import named
 

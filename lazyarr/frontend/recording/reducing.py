@@ -16,9 +16,9 @@ from lazyarr.frontend.array import Array
 from lazyarr.frontend.recording.operands import BOOL, INT64, align, apply, require
 from lazyarr.graph.layout import Shape, common_order, packed
 from lazyarr.graph.node import INDEX, REDUCE, SCAN, Node, Reduction, cast, constant, spread, view
-from lazyarr.ir.kernel import PARALLEL, REDUCED, SCANNED
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED
 from lazyarr.ops.elements import DType
-from lazyarr.ops.reducers import identity_of
+from lazyarr.ops.monoids import identity_of
 
 
 def axes_of(axis: Any, ndim: int) -> Shape:

@@ -24,7 +24,7 @@ from lazyarr.frontend.recording.placement import device_of, placed
 from lazyarr.frontend.recording.reducing import Nest, scanned
 from lazyarr.graph.layout import Layout, Shape
 from lazyarr.graph.node import SCATTER, Node, Scatter, cast, constant, spread, stored
-from lazyarr.ir.kernel import SCANNED
+from lazyarr.ir.nests import SCANNED
 from lazyarr.ops.elements import DType
 
 

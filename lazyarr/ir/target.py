@@ -1,9 +1,10 @@
-"""What code generation needs to know about a processor."""
+"""What code generation needs to know about a processor, and the caches to tell it from others."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+ENTRY = "entry"  # the symbol of a kernel's function
 # Lanes this close are loaded as one wide vector and shuffled. Farther ones are loaded one by one.
 MAX_SHUFFLED_STEP = 4
 

@@ -1,0 +1,67 @@
+"""Finds plans for the CPU in the disk cache, and puts there those that it has to have made.
+
+The compiler and the CPU's runtime are imported where they are needed: together they take a third as long as NumPy.
+"""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Sequence
+from typing import Any, cast
+
+from lazyarr.core.fingerprint import Graph
+from lazyarr.engine.runnable import Runnable
+from lazyarr.engine.settings import Mode
+from lazyarr.graph.fingerprint import Fingerprint, describe
+from lazyarr.runtime import disk
+from lazyarr.runtime.device import named
+
+# A loop over ever new graphs asks only this, which takes no system call and no digest.
+index = disk.Index("plans.index")
+
+
+def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, earned: bool) -> Runnable | None:
+    """A graph that has not `earned` a plan gets one only from the disk."""
+    if device != "cpu":
+        return _make(describe(graph), roots, export, device, mode)
+    number = hash((graph.stable_hash(), roots, export, mode))
+    if not earned and number not in index:
+        return None
+    key = repr((graph.names, roots, export, mode)).encode() + graph.numbers
+    if not (runnable := load(key)):
+        if not earned:
+            index.forget(number)
+            return None
+        save(key, runnable := _make(describe(graph), roots, export, device, mode))
+    index.add(number)
+    return runnable
+
+
+def plan_of(graph: Fingerprint) -> Runnable:
+    """For a graph with one root that was written down rather than recorded."""
+    if not (runnable := load(key := repr(graph).encode())):
+        save(key, runnable := _make(graph, 1, False, "cpu", Mode()))
+    return runnable
+
+
+def _make(graph: Fingerprint, roots: int, export: bool, device: str, mode: Mode) -> Runnable:
+    from lazyarr.engine.planning import make_runnable
+
+    return make_runnable(graph, roots, export, named(device), mode)
+
+
+def load(key: bytes) -> Runnable | None:
+    from lazyarr.runtime import cpu
+
+    if not (content := disk.read(cpu.circumstances() + key, disk.RECORDS)):
+        return None
+    blueprints, outline = marshal.loads(content)
+    executables = [found for fields in blueprints if (found := cpu.restore(cpu.Blueprint(*fields)))]
+    return Runnable(named("cpu"), executables, outline) if len(executables) == len(blueprints) else None
+
+
+def save(key: bytes, runnable: Runnable) -> None:
+    from lazyarr.runtime import cpu
+
+    blueprints: list[Any] = [tuple(x.blueprint) for x in cast(Sequence[cpu.Executable], runnable.executables)]
+    disk.write(cpu.circumstances() + key, marshal.dumps((blueprints, runnable.outline)), disk.RECORDS)

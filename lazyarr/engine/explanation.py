@@ -14,7 +14,8 @@ from lazyarr.fusion.planner import Launch, Result, make_plan
 from lazyarr.graph.fingerprint import fingerprint
 from lazyarr.graph.node import RESULT, Extern, Node
 from lazyarr.ir.printer import format_function, format_kernel
-from lazyarr.runtime.device import Listing, named
+from lazyarr.runtime.device import named
+from lazyarr.runtime.job import Listing
 
 
 class KernelReport(NamedTuple):

@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from lazyarr.core.launch import Batch, Launcher
 from lazyarr.engine import profiling
-from lazyarr.runtime.device import Device, Executable
+from lazyarr.runtime.device import Device
+
+if TYPE_CHECKING:
+    from lazyarr.runtime.job import Executable
 
 # What a plan is beside its executables, in types that `marshal` takes. core/launch.pyx explains the lists.
 Slots: TypeAlias = Sequence[int]

@@ -63,5 +63,5 @@ def load(key: bytes) -> Runnable | None:
 def save(key: bytes, runnable: Runnable) -> None:
     from lazyarr.runtime import cpu
 
-    blueprints: list[Any] = [tuple(x.blueprint) for x in cast(Sequence[cpu.Executable], runnable.executables)]
-    disk.write(cpu.circumstances() + key, marshal.dumps((blueprints, runnable.outline)), disk.RECORDS)
+    record: Any = [tuple(x.blueprint) for x in cast(Sequence[cpu.Executable], runnable.executables)], runnable.outline
+    disk.write(cpu.circumstances() + key, marshal.dumps(record), disk.RECORDS)

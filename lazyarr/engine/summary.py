@@ -12,7 +12,7 @@ from lazyarr.graph.fingerprint import Fingerprint
 from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.nests import span
 from lazyarr.ops import expansions
-from lazyarr.runtime.device import Job
+from lazyarr.runtime.job import Job
 
 
 class Summary(NamedTuple):

@@ -10,10 +10,9 @@ import functools
 import struct
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.core.buffer import adopt, allocate
 from lazyarr.core.context import answers
@@ -44,7 +43,11 @@ from lazyarr.ir.nests import ORDERED_SCATTER, PARALLEL, SCANNED
 from lazyarr.ops import table
 from lazyarr.ops.elements import DType
 from lazyarr.ops.monoids import MONOIDS
-from lazyarr.runtime.device import Executable
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from lazyarr.runtime.job import Executable
 
 _EXACT = frozenset(
     (

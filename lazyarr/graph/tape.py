@@ -6,7 +6,7 @@ tape holds counts as in use, and so no kernel overwrites it.
 
 from __future__ import annotations
 
-import threading
+from _thread import RLock  # threading's own, without the millisecond that it takes to import
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 from weakref import WeakSet
@@ -30,7 +30,7 @@ class Tape:
         self.forms = dict.fromkeys(inputs, Form(BUFFER, None, ()))  # arguments before their consumers
         self.pauses: set[int] = set()  # how many forms there were at each evaluation
         self._constants: WeakSet[Node] = WeakSet()
-        self._lock = threading.RLock()
+        self._lock = RLock()
 
     def follows(self, root: Node) -> bool:
         """Whether `root` depends on an input. All the nodes between them are then among the forms."""

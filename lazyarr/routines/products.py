@@ -6,10 +6,9 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.core.array import known_scalar, laid_out
 from lazyarr.core.calls import Growth
@@ -29,6 +28,9 @@ from lazyarr.graph.layout import Layout, common_shape, memory_order
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.conventions import delivered, only, order_like
 from lazyarr.routines.joining import join
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Labels = Sequence[Any]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import array
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lazyarr.core import executable
 from lazyarr.core.buffer import Buffer, allocate
@@ -12,7 +12,10 @@ from lazyarr.core.driver import END, TURN
 from lazyarr.core.threads import available_cores
 from lazyarr.ir import InvalidIR
 from lazyarr.runtime import cache, identity, jit
-from lazyarr.runtime.device import Device, Found, Job, Listing
+from lazyarr.runtime.device import Device, Found
+
+if TYPE_CHECKING:
+    from lazyarr.runtime.job import Job, Listing
 
 # The caller pauses, to see a Ctrl-C, after about 20 ms of work.
 WORK_BETWEEN_PAUSES = 200_000_000

@@ -16,7 +16,7 @@ from lazyarr.core.threads import available_cores
 from lazyarr.ir.target import Target
 from lazyarr.runtime import cache, jit
 from lazyarr.runtime.cpu import Blueprint, Executable, Word
-from lazyarr.runtime.device import Job, Listing
+from lazyarr.runtime.job import Job, Listing
 
 # Each thread must get this many operations of each kernel, which take about 8 us. `2*a + 3*b` is 14 an element:
 # on 10,000 a second thread gains nothing, and on 50,000 it turns 30 us into 23.

@@ -6,16 +6,14 @@ import functools
 import importlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from lazyarr.ir.kernel import Kernel
-    from lazyarr.ir.ssa import Function
+    from lazyarr.runtime.job import Executable, Job, Listing
 
 # Each is a module of this package, whose `find()` gives the description of each device and a function that opens it.
 KINDS = ("cpu", "opencl", "cuda")
-_NAME = re.compile(r"cpu|(opencl|cuda)(:\d{1,4})?", re.ASCII)
 
 # Each is told of every copy between devices: its name, its seconds and its bytes.
 transfer_listeners: list[Callable[[str, float, int], None]] = []
@@ -23,40 +21,6 @@ transfer_listeners: list[Callable[[str, float, int], None]] = []
 
 class Unavailable(RuntimeError):
     """A kind of device cannot be used here. The message says what to install."""
-
-
-class Job(NamedTuple):
-    """Kernels that run in turn."""
-
-    kernels: Sequence[Kernel]
-    overwrites: Mapping[int, int]  # the slot whose memory a slot takes
-    nbytes: Mapping[int, int]  # of each slot
-    work: int  # operations on single elements
-    checked: bool = False  # Kernels are to test their accesses, if the device can.
-
-
-class Executable(Protocol):
-    """A compiled job."""
-
-    slots: list[int]  # the operands of `run`
-    faults: dict[int, int]  # has the slot of each `require` term
-    compile_seconds: list[float]  # for each kernel; 0 where the caches had it all
-
-    def run(self, words: bytes, thread_count: int, grace: Callable[[bool], None] | None) -> tuple[int, int] | None:
-        """Run, or start to, on the `word` of each slot. Returns the slot and the offending value of a fault.
-
-        A `thread_count` of 0 allows every core. Once anything may have been written,
-        `grace` is told whether the job will be finished.
-        """
-
-
-class Listing(NamedTuple):
-    """How a device would run one function of a kernel."""
-
-    kernel: int
-    notes: tuple[str, ...]
-    ssa: Callable[[], Function]
-    source: Callable[[], str]
 
 
 class Device(ABC):
@@ -108,7 +72,7 @@ def find(kind: str) -> dict[str, Found]:
 
 def canonical(name: object) -> str:
     """The one spelling of a device's name. No driver is loaded for this."""
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not (name in KINDS or re.fullmatch(r"(opencl|cuda):[0-9]{1,4}", name)):
         raise ValueError(f'unknown device {name!r}: a device is "cpu", "opencl" or "cuda", or numbered as "cuda:1"')
     kind, _, number = name.partition(":")
     return f"{kind}:{int(number)}" if number and int(number) else kind

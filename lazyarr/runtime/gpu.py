@@ -23,8 +23,9 @@ from lazyarr.codegen.gpu.target import Target
 from lazyarr.ir.ssa import Function
 from lazyarr.ir.types import F64
 from lazyarr.runtime import cache
-from lazyarr.runtime.device import Device, Job, Listing
+from lazyarr.runtime.device import Device
 from lazyarr.runtime.gpu_memory import Block, DeviceBuffer, Pool, transfer
+from lazyarr.runtime.job import Job, Listing
 
 _WORD = 16
 _FAULT = struct.Struct("i4xq")

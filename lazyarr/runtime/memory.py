@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import struct
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.core.buffer import ALIGNMENT, Buffer, count_allocated, lent
 from lazyarr.core.buffer import adopt as adopt
 from lazyarr.core.buffer import allocate as allocate
 from lazyarr.core.context import asks
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 POOL_CAP = 1 << 30
 # A block that this many allocations have passed over is given back.
 MAX_AGE = 64
 
 pack_word = struct.Struct("QQ").pack  # an address, and the size in bytes that checked mode tests against
-Block = NDArray[np.uint8]
+Block: TypeAlias = "NDArray[np.uint8]"
 
 
 class Pool:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import mmap
 import weakref
-from typing import Any
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from lazyarr.core.array import borrowed, hosted
 from lazyarr.core.buffer import Buffer, adopt
@@ -16,6 +14,9 @@ from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array
 from lazyarr.graph.node import Node, stored
 from lazyarr.ops.elements import DType
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def borrow(host: NDArray[Any], owner: object) -> Array:

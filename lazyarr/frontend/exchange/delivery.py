@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from lazyarr.core.buffer import adopt
 from lazyarr.core.context import lock, tapes
@@ -19,6 +17,9 @@ from lazyarr.graph.node import MAP, REDUCE, UPDATE, VIEW, Node, cast, stored
 from lazyarr.ir.nests import SMALL_BYTES
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.runtime.memory import address_of
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def compute_into(host: NDArray[Any], value: Array, spent: bool) -> bool:

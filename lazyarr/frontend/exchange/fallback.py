@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.core import calls
 from lazyarr.core.array import hosted, view_of
@@ -22,6 +21,9 @@ from lazyarr.frontend.recording.tracking import is_tracked, substitute
 from lazyarr.graph.layout import Layout
 from lazyarr.ir.nests import span
 from lazyarr.runtime.memory import address_of
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 # These write into their first argument. Any other write is found when NumPy refuses it.
 _WRITERS = frozenset(

@@ -13,10 +13,9 @@ from __future__ import annotations
 import os
 import sys
 from types import FrameType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.core.buffer import Buffer
 from lazyarr.core.context import answers, lock, tapes
@@ -25,6 +24,9 @@ from lazyarr.engine.profiling import PACKAGE
 from lazyarr.frontend.array import Array, Lazy, is_lazy, ndarray
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import through_numpy
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _libraries: dict[str, bool] = {}  # by file
 

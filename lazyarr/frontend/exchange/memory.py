@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.core.array import laid_out, node_of, plain, plain_scalar
 from lazyarr.core.array import take_over as take_over
@@ -21,6 +20,9 @@ from lazyarr.frontend.recording.tracking import refuse_export
 from lazyarr.graph.layout import Layout, memory_order, packed
 from lazyarr.graph.node import Node, view
 from lazyarr.ops.elements import COMPUTED
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def in_storage(array: Lazy) -> NDArray[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -61,6 +60,8 @@ def refuse_export(arrays: Iterable[Array]) -> None:
 
 def _operation() -> str:
     """The outermost of our functions under way that has a name that the user knows."""
+    import traceback  # It is slow to import, and only an error needs it.
+
     name = f"the operation at {user_line()}"
     for frame, _ in traceback.walk_stack(sys._getframe()):
         own, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")

@@ -7,6 +7,7 @@ from typing import Any
 
 from lazyarr.core.context import lock
 from lazyarr.core.fingerprint import Graph
+from lazyarr.engine import stored
 from lazyarr.graph.fingerprint import Fingerprint, describe
 from lazyarr.graph.node import BUFFER, RESULT, Node
 
@@ -28,7 +29,9 @@ def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
         if key not in _chosen:
             if len(_chosen) >= MAX_CHOICES:
                 _chosen.clear()
-            pinning, deep = _choose(describe(graph), len(pending), depth or DEEP)
+            pinning, deep = stored.remembered(
+                graph, key[2:], lambda: _choose(describe(graph), len(pending), depth or DEEP)
+            )
             _chosen[key] = pinning + deep if depth or pinning else []
         # What lies behind an extern step cannot be seen from here, and so is taken to pin memory.
         return [pending[number] for number in _chosen[key]] + [

@@ -1,12 +1,13 @@
-"""Finds plans for the CPU in the disk cache, and puts there those that it has to have made.
+"""Keeps the planner's work in the disk cache, so that a later process need not do it again.
 
-The compiler and the CPU's runtime are imported where they are needed: together they take a third as long as NumPy.
+The compiler and the CPU's runtime are imported only where they are needed, to keep `import lazyarr` short.
 """
 
 from __future__ import annotations
 
+import itertools
 import marshal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from lazyarr.core.fingerprint import Graph
@@ -18,6 +19,9 @@ from lazyarr.runtime.device import named
 
 # A loop over ever new graphs asks only this, which takes no system call and no digest.
 index = disk.Index("plans.index")
+# A process that asks more than this is in such a loop, and stops going to the disk for answers.
+MAX_QUESTIONS = 256
+_questions = itertools.count()
 
 
 def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, earned: bool) -> Runnable | None:
@@ -42,6 +46,16 @@ def plan_of(graph: Fingerprint) -> Runnable:
     if not (runnable := load(key := repr(graph).encode())):
         save(key, runnable := _make(graph, 1, False, "cpu", Mode()))
     return runnable
+
+
+def remembered(graph: Graph, question: object, answer: Callable[[], Any]) -> Any:
+    """What else the planner says of a graph, as plain data. The repr of `question` says all else that it depends on."""
+    from lazyarr.runtime import identity
+
+    if next(_questions) >= MAX_QUESTIONS:
+        return answer()
+    key = identity.compiler() + repr((graph.names, question)).encode() + graph.numbers
+    return marshal.loads(disk.fetch(key, lambda: marshal.dumps(answer()), disk.RECORDS)[0])
 
 
 def _make(graph: Fingerprint, roots: int, export: bool, device: str, mode: Mode) -> Runnable:

@@ -1,5 +1,6 @@
 """A process plans nothing that an earlier one has planned, and whatever happens to the cache costs a plan at worst."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -31,6 +32,9 @@ with la.profile() as profile:
     u = la.array(np.linspace(0, 1, 2000 * 2000).reshape(2000, 2000))
     for _ in range(4):
         u[1:-1] = 0.5 * (u[2:] + u[:-2])
+    results.append(u.get())
+    for _ in range(1000):  # It is cut several times.
+        u = u[:600] * 0.5 + 1
     results.append(u.get())
     try:
         x[la.arange(40_000) + 1].get()
@@ -155,6 +159,14 @@ def test_ever_new_graphs_do_not_go_to_the_disk(outcome, monkeypatch):
         x = la.array(np.arange(20_000.0))
         assert [np.asarray(x[k:] * 2)[0] for k in range(200)] == list(range(0, 400, 2))
     assert len(profile.unfused) == 200
+
+
+def test_only_so_many_answers_of_a_process_are_stored(monkeypatch):
+    graph, questions = Graph([located(la.ones(9) + 1)[0]]), range(5)
+    monkeypatch.setattr(stored, "MAX_QUESTIONS", 3)
+    for answer, expected in (lambda: "old", ["old"] * 5), (lambda: "new", ["old"] * 3 + ["new"] * 2):
+        monkeypatch.setattr(stored, "_questions", itertools.count())
+        assert [stored.remembered(graph, question, answer) for question in questions] == expected
 
 
 def test_the_stable_hash_tells_operations_layouts_and_reducers_apart():

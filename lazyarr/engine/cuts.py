@@ -7,8 +7,7 @@ from typing import Any
 
 from lazyarr.core.context import lock
 from lazyarr.core.fingerprint import Graph
-from lazyarr.fusion import choices
-from lazyarr.fusion.vertices import Vertex, read_graph
+from lazyarr.engine import stored
 from lazyarr.graph.fingerprint import Fingerprint, describe
 from lazyarr.graph.node import BUFFER, RESULT, Node
 
@@ -30,7 +29,9 @@ def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
         if key not in _chosen:
             if len(_chosen) >= MAX_CHOICES:
                 _chosen.clear()
-            pinning, deep = _choose(describe(graph), len(pending), depth or DEEP)
+            pinning, deep = stored.remembered(
+                graph, key[2:], lambda: _choose(describe(graph), len(pending), depth or DEEP)
+            )
             _chosen[key] = pinning + deep if depth or pinning else []
         # What lies behind an extern step cannot be seen from here, and so is taken to pin memory.
         return [pending[number] for number in _chosen[key]] + [
@@ -39,6 +40,9 @@ def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
 
 
 def _choose(graph: Fingerprint, roots: int, least: int) -> tuple[list[int], list[int]]:
+    from lazyarr.fusion import choices  # Most runs do without the compiler.
+    from lazyarr.fusion.vertices import Vertex, read_graph
+
     vertices, by_number = read_graph(graph)
     choices.estimate(vertices)
     held = {by_number[number] for number in range(roots)}

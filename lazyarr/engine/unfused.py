@@ -10,19 +10,17 @@ import functools
 import struct
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lazyarr.core.buffer import adopt, allocate
 from lazyarr.core.context import answers, current
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.unfused import old_values, store_view
 from lazyarr.engine import profiling
-from lazyarr.engine.runnable import Runnable
-from lazyarr.engine.settings import Mode
-from lazyarr.engine.summary import abridged
+from lazyarr.engine.profiling import abridged
+from lazyarr.engine.stored import plan_of
 from lazyarr.graph.fingerprint import Fingerprint
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.node import (
@@ -41,11 +39,15 @@ from lazyarr.graph.node import (
     Reduction,
     Scatter,
 )
-from lazyarr.ir.kernel import ORDERED_SCATTER, PARALLEL, SCANNED
+from lazyarr.ir.nests import ORDERED_SCATTER, PARALLEL, SCANNED
 from lazyarr.ops import table
 from lazyarr.ops.elements import DType
-from lazyarr.ops.reducers import MONOIDS
-from lazyarr.runtime.device import Executable
+from lazyarr.ops.monoids import MONOIDS
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from lazyarr.runtime.job import Executable
 
 _EXACT = frozenset(
     (
@@ -147,7 +149,7 @@ def _map(node: Node) -> Any:
 def _kernel(name: str, dtype: DType, length: int, *args: tuple[DType, bool]) -> Executable:
     forms: list[tuple[Any, ...]] = [(MAP, name, dtype, (length,), False, None, *range(1, len(args) + 1))]
     forms += [(SCALAR if one else BUFFER, None, kind, () if one else (length,), False, None) for kind, one in args]
-    return Runnable(Fingerprint(tuple(forms), (True,) * len(forms)), 1, False, "cpu", Mode()).batches[0].executable
+    return plan_of(Fingerprint(tuple(forms), (True,) * len(forms))).executables[0]
 
 
 def _require(node: Node) -> Any:

@@ -212,8 +212,8 @@ cdef int set_item(array, key, value) except -1:
     else:
         describe_array(array, &whole)
         found = narrow(&whole.walk, key, &part)
-        if found == ELEMENT and whole.type == cnp.NPY_OBJECT:  # It takes an array itself, not its values.
-            return numpys_set_item(array, key, value)
+        if whole.type == cnp.NPY_OBJECT and (found == ELEMENT or not isinstance(value, View)):
+            return numpys_set_item(array, key, value)  # It takes arrays themselves, not their values.
     if found == ELEMENT and _set_element(array, part.offset, value):
         return 0
     if found and describe(value, &source) and (found == PART or not source.walk.ndim):

@@ -7,7 +7,7 @@ from libc.stdlib cimport llabs
 from lazyarr.core.api cimport MAX_AXES, intp, value_of
 from lazyarr.core.array cimport DTYPES, address, has_kernels, node_of, scalar_number, view_on
 from lazyarr.core.buffer cimport Buffer, allocate
-from lazyarr.core.context cimport current, lock, tapes
+from lazyarr.core.context cimport asks, current, lock, tapes
 from lazyarr.core.layout cimport (
     blank, copied, dense, dense_in, fits, is_c_order, order_by_stride, packed_in, read_order,
     size_of, step_along, walk_of

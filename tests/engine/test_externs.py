@@ -11,7 +11,7 @@ HOST = np.random.default_rng(0).normal(size=(100, 100)) / 8
 CALLS = """
     m @ m.T; m[9:].T @ m[:-9]; np.dot(m, m[::-1]); np.sort(m); np.argsort(m, axis=0, kind="stable"); np.fft.fft2(m)
     np.fft.rfft(m.astype("f4")); np.fft.ifft(m, axis=0, norm="ortho"); np.linalg.det(m); np.linalg.slogdet(m)
-    np.linalg.eigh(m, "U"); np.linalg.eigvalsh(m); np.linalg.qr(m.reshape(200, 50))
+    np.linalg.qr(m.reshape(200, 50))
 """
 
 
@@ -38,12 +38,12 @@ def test_a_call_computes_nothing_and_gives_numpys_bits(call):
 
 def test_a_step_with_several_results_runs_once_and_is_listed_at_its_line():
     with la.profile() as profile:
-        values, vectors = la.linalg.eigh(la.array(HOST) * 2)
-        total = (values * 2).sum() + vectors.max()
-    assert [(event.name, event.seconds) for event in profile.fallbacks] == [("eigh", 0)]
-    assert "extern 1: eigh" in repr(la.explain(total))
-    del vectors
-    assert total == pytest.approx(2 * np.linalg.eigvalsh(HOST * 2).sum() + np.linalg.eigh(HOST * 2)[1].max())
+        q, r = la.linalg.qr(la.array(HOST) * 2)
+        total = (r * 2).sum() + q.max()
+    assert [(event.name, event.seconds) for event in profile.fallbacks] == [("qr", 0)]
+    assert "extern 1: qr" in repr(la.explain(total))
+    del q
+    assert total == pytest.approx(2 * np.linalg.qr(HOST * 2).R.sum() + np.linalg.qr(HOST * 2).Q.max())
     assert len(profile.fallbacks) == 1 and profile.fallbacks[0].seconds > 0
 
 
@@ -63,3 +63,8 @@ def test_errors_come_at_the_call():
         la.sort(singular + 0, axis=2)
     with pytest.raises(la.linalg.LinAlgError):
         la.linalg.det((singular + 0).reshape(50, 200))
+
+
+def test_an_error_that_programs_catch_comes_at_the_call():
+    with pytest.raises(la.linalg.LinAlgError):
+        la.linalg.eigvalsh(la.array(HOST) * np.nan)

@@ -91,3 +91,17 @@ def test_a_bad_index_names_its_line_and_spares_the_rest():
     with pytest.raises(IndexError, match=r"index 20000 is out of bounds.*test_unfused.py"):
         np.asarray(bad)
     assert other[5] == 2
+
+
+def test_scatters_write_in_place_unless_the_old_values_are_still_wanted():
+    target, want = la.zeros(500_000).eval(), np.zeros(500_000)
+    before, addresses = target + 0, set()
+    for step in range(1, 5):
+        places = np.arange(9000 + step) * 7
+        target[la.array(places)] = want[places] = step
+        with la.profile() as profile:
+            assert target[0] == step and len(target[:] > 0) and target[7] == step
+        assert profile.unfused and not profile.launches
+        addresses.add(target._storage.node.buffer.address)
+    assert len(addresses) == 1 and not before.any()
+    np.testing.assert_array_equal(target.get(), want)

@@ -284,9 +284,13 @@ def install() -> None:
             if hasattr(known, name):
                 setattr(known, name, _of_known_scalar(name))
         for name in ("real", "imag"):
-            setattr(known, name, property(lambda self, name=name: known_scalar(getattr(read(self), name))))
+            setattr(known, name, _part_of_known_scalar(name))
     setattr(KNOWN_SCALARS[np.dtype(bool).num], "__format__", _reader(format, "format"))  # noqa: B010
 
 
 def _of_known_scalar(name: str) -> Any:
     return lambda self, *args, **kwargs: known_scalar(through_numpy(_by_name(name), (self, *args), kwargs))
+
+
+def _part_of_known_scalar(name: str) -> property:
+    return property(lambda self: known_scalar(getattr(read(self), name)))

@@ -223,7 +223,7 @@ cdef int set_item(array, key, value) except -1:
             target = view_on(array, part.walk.ndim, part.extents, part.steps, whole.data + part.offset)
         if size_of(&part.walk) and write(target, value):
             return 0
-        if size_of(&part.walk) and layout is not None:
+        if size_of(&part.walk) and layout is not None and not tapes:
             asks.assign(target, value, False)
             return 0
     if layout is None and not (readers or tapes or isinstance(value, View)):

@@ -26,9 +26,8 @@ Shapes = Callable[[Shape, dict[str, Any]], list[Shape] | None]
 
 
 def _alike(shape: Shape, options: dict[str, Any]) -> list[Shape] | None:
-    return (
-        None if any(options.get(name) is not None for name in ("n", "s")) or options.get("axis", 0) is None else [shape]
-    )
+    is_resized = any(options.get(name) is not None for name in ("n", "s")) or options.get("axis", 0) is None
+    return None if is_resized or options.get("axes") == () else [shape]  # Without axes it is the operand itself.
 
 
 def _halved(shape: Shape, options: dict[str, Any]) -> list[Shape] | None:

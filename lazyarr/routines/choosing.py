@@ -20,6 +20,7 @@ from lazyarr.frontend.recording import gathering, selection
 from lazyarr.frontend.recording.elementwise import call_with
 from lazyarr.frontend.recording.operands import BOOL, WEAK, as_array, elementwise, operand, scalar_if_0d
 from lazyarr.frontend.recording.reducing import axes_of
+from lazyarr.frontend.recording.writing import assign_where
 from lazyarr.graph.layout import common_shape
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.conventions import NO_VALUE, delivered, only
@@ -100,7 +101,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     if where is not True:
         if common_shape([mask.shape, source.shape, dst.shape]) != dst.shape:
             return EAGER
-        source = elementwise("where", dst.dtype, [mask, source, as_array(dst)], [BOOL, dst.dtype, dst.dtype])
+        return assign_where(as_array(dst), source, mask)
     return assign(as_array(dst), source)
 
 

@@ -96,6 +96,10 @@ def by_mask(out, i):
     out[(la.arange(len(out)) == i)[:, None] & la.ones(out.shape, bool)] = 1
 
 
+def by_copyto(out, i):
+    la.copyto(out, 1.0, where=(la.arange(len(out)) == i)[:, None])
+
+
 def by_index(out, i):
     out[la.full(out.shape[1], i), la.arange(out.shape[1])] = 1
 
@@ -109,7 +113,9 @@ def beside_a_reader(out, i):
 
 
 @pytest.mark.parametrize("shape", [(200, 4000), (40, 9000), (8, 40_000), (40, 40)])
-@pytest.mark.parametrize("write", [fill, add, compute, by_elements, by_mask, by_index, through_numpy, beside_a_reader])
+@pytest.mark.parametrize(
+    "write", [fill, add, compute, by_elements, by_mask, by_copyto, by_index, through_numpy, beside_a_reader]
+)
 def test_threads_that_write_separate_elements_lose_none(shape, write):
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)

@@ -10,7 +10,7 @@ import numpy as np
 
 from lazyarr.core.array import hosted, result
 from lazyarr.core.calls import Routine
-from lazyarr.core.context import asks, lock, tapes
+from lazyarr.core.context import asks, tapes
 from lazyarr.core.indexing import narrowed
 from lazyarr.core.writing import assign
 from lazyarr.frontend import policy
@@ -19,10 +19,10 @@ from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.recording import selection
 from lazyarr.frontend.recording.gathering import Picks, nonzero
-from lazyarr.frontend.recording.operands import BOOL, as_array, elementwise, has_kernels
+from lazyarr.frontend.recording.operands import BOOL, as_array, has_kernels
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked
-from lazyarr.frontend.recording.writing import assignable, check_writeable, writes_at_once
+from lazyarr.frontend.recording.writing import assign_where, assignable, check_writeable, writes_at_once
 from lazyarr.graph.layout import Layout, common_shape, dense
 from lazyarr.ops.elements import COMPUTED
 
@@ -139,9 +139,8 @@ def _set(array: Array, key: Any, value: Any) -> None:
         fall_back(operator.setitem, (array, key, value), {})
         return
     if not _is_small(array, items):
-        with lock:  # It reads the other elements and writes them back.
-            if _assign_masked(array, items, value):
-                return
+        if _assign_masked(array, items, value):
+            return
         # NumPy walks an index in the order of its memory, which decides the last of several writes to an element.
         tables = [x for x in items if isinstance(x, Array) and x.ndim > 1 and x.dtype != BOOL]
         reordered = not tapes and not all(x.flags.c_contiguous for x in tables)
@@ -173,8 +172,7 @@ def _assign_masked(array: Array, items: list[Any], value: Any) -> bool:
         value, rest = assignable(value, array.dtype), array.shape[mask.ndim :]
         if common_shape([value.shape, rest]) != rest:
             return False
-    condition = mask[(..., *[None] * (array.ndim - mask.ndim))]
-    assign(array, elementwise("where", array.dtype, [condition, value, array], [BOOL, array.dtype, array.dtype]))
+    assign_where(array, value, mask[(..., *[None] * (array.ndim - mask.ndim))])
     return True
 
 

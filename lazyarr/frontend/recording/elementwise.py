@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import known_scalar, result
-from lazyarr.core.context import errors_raise, lock, tapes
+from lazyarr.core.context import errors_raise, tapes
 from lazyarr.core.recording import layout_of
 from lazyarr.core.writing import assign
 from lazyarr.frontend import policy
@@ -18,10 +18,11 @@ from lazyarr.frontend.array import Array, Scalar, is_lazy, is_pending, is_select
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign, through_numpy
 from lazyarr.frontend.recording import selection
-from lazyarr.frontend.recording.operands import BOOL, WEAK, align, apply, elementwise, operand, require
+from lazyarr.frontend.recording.operands import BOOL, WEAK, align, apply, operand, require
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.resolution import Loop, resolve
 from lazyarr.frontend.recording.tracking import is_tracked
+from lazyarr.frontend.recording.writing import assign_where
 from lazyarr.graph.layout import Shape, common_shape, memory_order, packed
 from lazyarr.graph.node import Node, constant, spread
 from lazyarr.ops import table
@@ -151,8 +152,7 @@ def _power(loop: Loop, exponent: Any, args: list[Node]) -> tuple[tuple[str, ...]
 def _write_out(target: Array, value: Array, masks: list[Any]) -> None:
     if masks and target.dtype not in COMPUTED:
         through_numpy(np.copyto, (target, value), {"where": masks[0], "casting": "unsafe"})
-        return
-    with lock:  # The other elements are read and written back.
-        if masks:
-            value = elementwise("where", target.dtype, [masks[0], value, target], [BOOL, target.dtype, target.dtype])
+    elif masks:
+        assign_where(target, value, masks[0])
+    else:
         assign(target, value, spent=True)

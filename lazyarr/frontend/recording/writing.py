@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core import writing
 from lazyarr.core.array import hosted
 from lazyarr.core.context import answers, lock
 from lazyarr.core.loops import repeats_elements
@@ -16,7 +17,7 @@ from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.delivery import compute_into
 from lazyarr.frontend.recording import cuts
-from lazyarr.frontend.recording.operands import detached, has_kernels, is_pinned
+from lazyarr.frontend.recording.operands import BOOL, detached, elementwise, has_kernels, is_pinned
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked
 from lazyarr.graph.layout import Layout, Shape, common_shape
@@ -69,6 +70,12 @@ def assign(target: Array, value: Any, spent: bool) -> None:
         else:
             assert isinstance(target, Lazy)
             record_assignment(target, assignable(value, target.dtype))
+
+
+def assign_where(target: Array, value: Any, mask: Any) -> None:
+    with lock:  # The other elements are read and written back.
+        merged = elementwise("where", target.dtype, [mask, value, target], [BOOL, target.dtype, target.dtype])
+        writing.assign(target, merged, spent=True)
 
 
 def _is_for_numpy(target: Any) -> bool:

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from lazyarr.core.array cimport DTYPES, View, new_scalar
+from lazyarr.core.array cimport DTYPES, View, new_scalar, types
 from lazyarr.core.buffer cimport reach
 from lazyarr.core.context cimport Settings, asks, current, limits, may_write, readers, tapes
 from lazyarr.core.layout cimport fits
@@ -12,7 +12,7 @@ from lazyarr.core.loops cimport (
 )
 from lazyarr.core.node cimport pack
 from lazyarr.core.recording cimport record_assignment
-from lazyarr.core.storage cimport OWNED
+from lazyarr.core.storage cimport OWNED, SHARED
 
 cnp.import_array()
 
@@ -32,10 +32,21 @@ cdef bint can_write_now(target, Operand* operand) except -1:
     return True
 
 
+cdef bint _is_held_back(View target, Settings now) except -1:
+    """Whether a loop of thin writes has come to memory that pending results read."""
+    if target.storage is None or target.storage.streak < limits.streak or tapes:
+        return False
+    if target.layout.size >= now.eager_size and not (is_row(target) and target.storage.streak >= limits.row_streak):
+        return False
+    return target.storage.find_state() == SHARED
+
+
 cdef bint write(target, value) except -1:
     """False if nothing has been done, since something must be computed first or NumPy knows better."""
     cdef Operand to, source
     cdef Settings now = current()
+    if type(target) is types.lazy and _is_held_back(<View>target, now):
+        asks.compute_smaller_than((<View>target).storage.node.size)  # They may share it, and cost less than a copy.
     if not (describe(target, &to) and describe(value, &source) and fits(&source.walk, &to.walk)):
         return False
     if not source.is_array:

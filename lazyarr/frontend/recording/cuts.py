@@ -86,6 +86,7 @@ def _end_turn(asked: Sequence[tuple[Node, str]]) -> None:
         _evaluate_quietly(wanted + nodes, "cpu")
 
 
+@answers
 def compute_smaller_than(size: int) -> None:
     """Of the latest pending arrays."""
     _evaluate_quietly(

@@ -16,7 +16,6 @@ from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.delivery import compute_into
-from lazyarr.frontend.recording import cuts
 from lazyarr.frontend.recording.operands import BOOL, detached, elementwise, has_kernels, is_pinned
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked
@@ -88,8 +87,6 @@ def _is_for_numpy(target: Any) -> bool:
         if storage.streak <= policy.streak_limit(is_small):
             return False
         memory.compute([target])
-        if storage.state == State.SHARED:
-            cuts.compute_smaller_than(storage.node.size)  # They may be what shares it, and cost less than a copy.
     return bool(storage.state != State.PENDING)
 
 

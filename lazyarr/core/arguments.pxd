@@ -21,7 +21,7 @@ cdef struct Call:
 
 
 cdef object take(Call* call, value, int depth, bint limited)
-cdef object take_target(Call* call, value, bint limited)
+cdef object take_target(Call* call, value, bint limited, bint is_out)
 cdef object ours(Call* call, PyObject* result, int depth)
 
 

@@ -93,14 +93,14 @@ cdef object take_lazy(Call* call, View array, bint limited):
     return asks.read(array) if operand.is_our_scalar else note(call, array.as_numpy(False), array)
 
 
-cdef object take_target(Call* call, value, bint limited):
-    """The same for an argument that is written."""
+cdef object take_target(Call* call, value, bint limited, bint is_out):
+    """The same for an argument that is written. Some functions take no subclass for `out`."""
     cdef Operand operand
     if type(value) is tuple and len(value) == 1:
-        host = take_target(call, value[0], limited)
+        host = take_target(call, value[0], limited, is_out)
         return host if host is SLOW else (host,)
     if not isinstance(value, View):
-        return SLOW if readers else take(call, value, -1, limited)
+        return SLOW if readers else take(call, value, -1 if is_out else 0, limited)
     if not (describe(value, &operand) and call.limit > (operand.size if limited else 0)):
         return SLOW
     return note(call, (<View>value).as_numpy(True), value) if can_write_now(value, &operand) else SLOW

@@ -11,9 +11,10 @@ class Growth(IntEnum):
     BY_RANGE = 3
     BY_SQUARE = 4
     BY_THIRD = 5
-    BY_BROADCAST = 6
-    BY_PRODUCT = 7
-    ALWAYS = 8
+    BY_COUNT = 6
+    BY_BROADCAST = 7
+    BY_PRODUCT = 8
+    ALWAYS = 9
 
 class Shortcut: ...
 

@@ -36,6 +36,7 @@ cpdef enum Growth:  # How a result can be larger than the operands.
     BY_RANGE  # The arguments are those of `arange`.
     BY_SQUARE  # The first two arguments are its sides, or the first is both.
     BY_THIRD  # The third argument is its length.
+    BY_COUNT  # The second argument multiplies the size of the first, if it is a number.
     BY_BROADCAST
     BY_PRODUCT  # It has an element for each combination of the operands' elements, and of counts.
     ALWAYS  # Only the general version can tell.
@@ -102,7 +103,7 @@ cdef class Routine:
             if is_atom(<object>call.originals[k]):
                 continue
             if (self.writes and k == 0) if k < call.count else ((<tuple>call.names)[k - call.count] == "out"):
-                value = take_target(call, <object>call.originals[k], k >= unlimited)
+                value = take_target(call, <object>call.originals[k], k >= unlimited, k >= call.count)
             else:
                 value = take(call, <object>call.originals[k], 0, k >= unlimited)
             if value is SLOW:
@@ -188,6 +189,10 @@ cdef bint is_large(Routine routine, Call* call) except -1:
         size = (numbers[1] - numbers[0]) / numbers[2]
     elif growth == BY_SQUARE:
         size = count_of(<object>call.given[0], limit) * count_of(<object>call.given[min(call.count - 1, 1)], limit)
+    elif growth == BY_COUNT:
+        if call.count < 2 or not is_numpy(<object>call.given[0]):
+            return True
+        size = elements(<object>call.given[0]) * extent_of(<object>call.given[1], 1)
     elif growth == BY_THIRD:
         size = count_of(<object>call.given[2], limit) if call.count > 2 else limit * (call.names != NULL)
     for k in range(call.total if growth == BY_BROADCAST or growth == BY_PRODUCT else 0):

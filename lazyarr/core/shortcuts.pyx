@@ -192,13 +192,15 @@ cdef class Outline(Shortcut):
 cdef class Conversion(Shortcut):
     """For `array` and its relatives. NumPy converts Python's data and our small arrays, but its own need a snapshot.
 
-    One that `keeps` returns an array of ours as it is. For a `dense` one it must be in C order for that.
+    One that `keeps` returns an array of ours as it is. With an `order` it must be dense in that order.
     """
 
-    cdef bint keeps, copies, dense
+    cdef bint keeps, copies
+    cdef int dense  # NumPy's flag
 
-    def __init__(self, bint keeps, bint copies=False, bint dense=False):
-        self.keeps, self.copies, self.dense = keeps, copies, dense
+    def __init__(self, bint keeps, bint copies=False, order=None):
+        self.keeps, self.copies = keeps, copies
+        self.dense = {"C": cnp.NPY_ARRAY_C_CONTIGUOUS, "F": cnp.NPY_ARRAY_F_CONTIGUOUS, None: 0}[order]
 
     cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
         if not count:
@@ -208,7 +210,7 @@ cdef class Conversion(Shortcut):
         if type(source) is types.host and more <= 1 and (not names or <tuple>names == ("dtype",)):
             host = <cnp.ndarray>source
             if not more or <object>args[1] is host.descr or (<object>args[1] is float and host.descr is FLOAT64):
-                if self.keeps and (not self.dense or (host.ndim and cnp.PyArray_IS_C_CONTIGUOUS(host))):
+                if self.keeps and (not self.dense or (host.ndim and cnp.PyArray_CHKFLAGS(host, self.dense))):
                     return source
                 if self.copies and elements(host) < current().eager_size:
                     return retagged(copy_of(host))

@@ -171,10 +171,8 @@ def asmatrix(data: Any, dtype: Any = None) -> Any:
 
 
 for _function in (array, asarray, asanyarray, ascontiguousarray, asfortranarray):
-    _original, _is_dense = getattr(np, _function.__name__), _function is ascontiguousarray
-    _shortcut = Conversion(
-        keeps=_is_dense or _function in (asarray, asanyarray), copies=_function is array, dense=_is_dense
-    )
+    _original, _order = getattr(np, _function.__name__), {ascontiguousarray: "C", asfortranarray: "F"}.get(_function)
+    _shortcut = Conversion(keeps=_function is not array, copies=_function is array, order=_order)
     FUNCTIONS[_original] = function_like(_original, _function, shortcut=_shortcut, unwraps=1)
     functools.update_wrapper(FUNCTIONS[_original], _function, ("__doc__",), ())
 FUNCTIONS[np.asmatrix], asmatrix.__module__ = asmatrix, "lazyarr"

@@ -119,7 +119,7 @@ def tile(A: Any, reps: Any) -> Any:
     return copies.reshape([count * n for count, n in zip(counts, own)])
 
 
-@routine(np.repeat, grows=Growth.BY_PRODUCT, computes=False)
+@routine(np.repeat, grows=Growth.BY_COUNT, computes=False)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     array = as_array(a)
     if not isinstance(repeats, int | np.integer):

@@ -171,7 +171,8 @@ def asmatrix(data: Any, dtype: Any = None) -> Any:
 
 
 for _function in (array, asarray, asanyarray, ascontiguousarray, asfortranarray):
-    _original, _order = getattr(np, _function.__name__), {ascontiguousarray: "C", asfortranarray: "F"}.get(_function)
+    _original = getattr(np, _function.__name__)
+    _order = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(_function.__name__)
     _shortcut = Conversion(keeps=_function is not array, copies=_function is array, order=_order)
     FUNCTIONS[_original] = function_like(_original, _function, shortcut=_shortcut, unwraps=1)
     functools.update_wrapper(FUNCTIONS[_original], _function, ("__doc__",), ())

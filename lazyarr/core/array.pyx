@@ -8,9 +8,8 @@
 cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
-from libc.string cimport memcpy
 
-from lazyarr.core.api cimport MAX_AXES, Py_SET_TYPE, PyArray_Scalar, allocate_scalar, array_on, value_of
+from lazyarr.core.api cimport MAX_AXES, Py_SET_TYPE, PyArray_Scalar, allocate_scalar, array_on, move, value_of
 from lazyarr.core.buffer cimport adopt, count_allocated
 from lazyarr.core.context cimport asks, current, limits
 from lazyarr.core.layout cimport copied, dense, dense_in, order_by_stride, walk_of
@@ -240,7 +239,7 @@ cdef object new_scalar(int number, char* value, bint known):
     if known and not limits.unaware:
         kind = <PyTypeObject*>types.known_scalars[number]
     scalar = allocate_scalar(kind)
-    memcpy(value_of(scalar), value, (<dtype>DTYPES[number]).itemsize)
+    move(value_of(scalar), value, (<dtype>DTYPES[number]).itemsize)
     return scalar
 
 

@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.string cimport memcpy
 
 from lazyarr.core.api cimport (
     MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, move, new_array,
@@ -27,8 +28,14 @@ cdef extern from "Python.h":
         Py_ssize_t index = PyLong_CheckExact(number) ? PyLong_AsLongAndOverflow(number, &too_long) : 0;
         return too_long ? PyNumber_AsSsize_t(number, NULL) : index;
     }
+    #define IS_ODD(bound) ((bound) != Py_None && !PyLong_CheckExact(bound))
+    static inline int has_odd_bounds(PyObject* item) {
+        PySliceObject* slice = (PySliceObject*)item;
+        return IS_ODD(slice->start) || IS_ODD(slice->stop) || IS_ODD(slice->step);
+    }
     """
     Py_ssize_t as_index(object number) except? -1
+    bint has_odd_bounds(object item)
 
 cnp.import_array()
 
@@ -50,8 +57,8 @@ cdef Found narrow(Walk* whole, key, Part* part) except *:
     cdef PyObject** items = PySequence_Fast_ITEMS(key) if type(key) is tuple else &only
     cdef Py_ssize_t count = len(<tuple>key) if type(key) is tuple else 1, start, stop, step, extent, k
     cdef int axis = 0, ndim = 0, ellipses = 0, integers = 0, unnamed = whole.ndim
-    cdef intp extents[MAX_AXES]
-    cdef intp steps[MAX_AXES]
+    cdef bint has_objects = False
+    cdef Part kept
     if count > 2 * MAX_AXES:
         return NOTHING
     for k in range(count):
@@ -60,13 +67,18 @@ cdef Found narrow(Walk* whole, key, Part* part) except *:
             integers += 1
         elif item is Ellipsis:
             ellipses += 1
-        elif type(item) is not slice and item is not None:
+        elif type(item) is slice:
+            has_objects |= has_odd_bounds(item)
+        elif item is not None:
             return NOTHING
         unnamed -= item is not None and item is not Ellipsis
     if unnamed < 0 or ellipses > 1 or count - ellipses - integers + unnamed > MAX_AXES:
         return NOTHING
-    for k in range(whole.ndim):  # The `__index__` of a bound may free those of a real ndarray.
-        extents[k], steps[k] = whole.extents[k], whole.steps[k]
+    cdef intp* extents = whole.extents
+    cdef intp* steps = whole.steps
+    if has_objects:  # Their `__index__` may free the shape of a real ndarray.
+        extents = <intp*>memcpy(kept.extents, extents, whole.ndim * sizeof(intp))
+        steps = <intp*>memcpy(kept.steps, steps, whole.ndim * sizeof(intp))
     part.offset = 0
     for k in range(count + 1 - ellipses):
         item = <object>items[k] if k < count else Ellipsis

@@ -42,7 +42,10 @@ def run_unfused(list nodes not None, list roots not None):
             free_old_values(node, nodes, roots)
             asks.compute_node(node)
         elif node.kind is not BUFFER and node.kind is not SCALAR:
-            if not (node.kind is MAP and map_natively(node)):
+            last = len(nodes) - 1
+            if nodes and is_written_back(node, nodes[last]) and map_natively(node, nodes[last]):
+                nodes.pop()
+            elif not (node.kind is MAP and map_natively(node, None)):
                 asks.compute_node(node)
         PyErr_CheckSignals()
     for node in roots:
@@ -105,7 +108,22 @@ cdef bint is_spent(Node node, intp k) except -1:
     return (<Node>arg).kind is BUFFER and holders(arg) == 1 and not shares_memory(<Node>arg)
 
 
-cdef bint map_natively(Node node) except -1:
+cdef bint is_written_back(Node node, Node after) except -1:
+    """Whether it and the node after it are `a[key] += b`, and nothing else sees the old values or the sum."""
+    if node.kind is not MAP or after.kind is not UPDATE or node.size == 1:
+        return False
+    cdef PyObject* view = PyTuple_GET_ITEM(node.args, 0)
+    cdef PyObject* old = PyTuple_GET_ITEM(after.args, 0)
+    if PyTuple_GET_ITEM(after.args, 1) != <PyObject*>node or (<Node>view).kind is not VIEW:
+        return False
+    if PyTuple_GET_ITEM((<Node>view).args, 0) != old or not (<Layout>(<Node>view).attr).equals(after.attr):
+        return False
+    cdef bint is_private = holders(<PyObject*>node) == 2 and holders(view) == 1 and holders(old) == 2
+    return is_private and (<Node>old).kind is BUFFER and not shares_memory(<Node>old)
+
+
+cdef bint map_natively(Node node, Node update) except -1:
+    """With an `update` that it `is_written_back` by, that is computed in its place."""
     cdef Operand operands[MAX_OPERANDS]
     cdef intp count = len(node.args), k
     cdef Node arg = node.args[0]
@@ -122,13 +140,16 @@ cdef bint map_natively(Node node) except -1:
     for k in range(count):
         if is_spent(node, k) and (<Node>node.args[k]).size == node.size and operands[k].type == node.dtype.type_num:
             buffer = <Buffer>(<Node>node.args[k]).buffer
-    buffer = allocate(node.size * node.dtype.itemsize) if buffer is None else buffer
-    point_at(operands + count, node, buffer.data, nest)
+    if update is None:
+        buffer = allocate(node.size * node.dtype.itemsize) if buffer is None else buffer
+        point_at(operands + count, node, buffer.data, nest)
+    else:
+        buffer, operands[count] = (<Node>update.args[0]).buffer, operands[0]
     if loop is None:
         copy_into(operands + 1, operands)
     else:
         run(loop.function, loop.extra, operands, count + 1, &nest.walk, C_ORDER)
-    node.settle(buffer)
+    (node if update is None else update).settle(buffer)
     return True
 
 

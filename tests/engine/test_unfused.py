@@ -105,3 +105,22 @@ def test_scatters_write_in_place_unless_the_old_values_are_still_wanted():
         addresses.add(target._storage.node.buffer.address)
     assert len(addresses) == 1 and not before.any()
     np.testing.assert_array_equal(target.get(), want)
+
+
+@pytest.mark.parametrize("key", [np.s_[1:, 2:], np.s_[::-1, 1::2], np.s_[:, None, 3:]])
+@pytest.mark.parametrize("others", ["nobody", "a reader", "an operand", "the sum"])
+def test_an_update_in_place_shows_to_nobody_else(key, others):
+    def program(xp):
+        a = xp.array(np.arange(60_000.0).reshape(200, 300))
+        kept = a + 0 if others == "a reader" else 0
+        if others == "the sum":
+            a[key] = kept = a[key] * 2
+        else:
+            a[key] -= a[key][::-1] if others == "an operand" else 2
+        return a[-1, -1], np.array(a), np.array(kept)
+
+    with la.profile() as profile:
+        got = program(la)
+    assert profile.unfused
+    for ours, theirs in zip(got, program(np)):
+        np.testing.assert_array_equal(ours, theirs)

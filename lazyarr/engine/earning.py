@@ -6,7 +6,7 @@ loop over ever new offsets or lengths plans nothing, and a steady loop loses at 
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 
 from lazyarr.core.context import current, tapes
 from lazyarr.core.fingerprint import Graph
@@ -23,13 +23,14 @@ FEW_NODES = 32
 VARIANTS_ON_TRUST = 8
 MAX_REMEMBERED = 4096
 
-_spent: Counter[int] = Counter()  # by the hash of a graph
-_variants: Counter[int] = Counter()  # by the hash of its operations
+_USUAL = Mode()
+_spent: defaultdict[int, int] = defaultdict(int)  # by the hash of a graph
+_variants: defaultdict[int, int] = defaultdict(int)  # by the hash of its operations
 
 
 def repays_a_plan(graph: Graph, key: int, asked: bool) -> bool:
     now, nodes = current(), len(graph.nodes)
-    if not now.eager_size or now.mode != Mode() or tapes or not all(map(is_known, set(graph.names))):
+    if not now.eager_size or now.mode != _USUAL or tapes or not all(map(is_known, set(graph.names))):
         return True
     if len(_spent) > MAX_REMEMBERED:
         _spent.clear()

@@ -74,6 +74,7 @@ def exact_ufunc(name: str, dtypes: Sequence[DType]) -> Any:
     return getattr(np._core.umath, name) if name in exact else None  # type: ignore[attr-defined, unused-ignore]
 
 
+@functools.lru_cache(1024)
 def is_known(name: object) -> bool:
     """Whether this attribute of a node is one of our own operations. Users' may be slow, fail, or have schedules."""
     if isinstance(name, Reduction | Scatter):
@@ -81,6 +82,7 @@ def is_known(name: object) -> bool:
     return type(name) is str and table.is_built_in(name)
 
 
+@functools.lru_cache(1024)
 def needs_kernel(name: object) -> bool:
     return isinstance(name, Reduction) and name.reducer in _SUMS
 

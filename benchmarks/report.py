@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from asv_bench import drop_in
-from benchmarks import charts, checks
+from benchmarks import charts, checks, small_calls
 from benchmarks.engines import PEERS, TITLES
 from benchmarks.timing import (
     add_engines_option,
@@ -121,11 +121,16 @@ def sizes(options):
     replace(README, "small", f"A ten-operation formula {loss if slower else 'beats NumPy at every size measured'}.")
 
 
+def calls(options):
+    table = markdown(["Statement", "Elements", "Over NumPy"], small_calls.speed_ups())
+    replace(PAGE, "calls", table, small_calls.verdict(small_calls.sweep()), setting(["numpy"]))
+
+
 def loops(options):
     rows = []
     for name in drop_in.PROGRAMS:
-        calls = (functools.partial(drop_in.time_program, name, engine) for engine in ("numpy", "lazyarr"))
-        theirs, ours = microseconds(*calls)
+        runs = (functools.partial(drop_in.time_program, name, engine) for engine in ("numpy", "lazyarr"))
+        theirs, ours = microseconds(*runs)
         rows.append([name, number(theirs / 1e3), number(ours / 1e3), f"{theirs / ours:.2f}x"])
     replace(PAGE, "loops", markdown(["Program (ms)", "NumPy", "lazyarr", "Over NumPy"], rows), setting(["numpy"]))
 
@@ -134,7 +139,7 @@ def costs(options):
     replace(PAGE, "costs", markdown(["Cost", "Figure"], checks.run_checks(checks.CHECKS)), setting(["numpy"]))
 
 
-PARTS = {part.__name__: part for part in (yardstick, pipelines, sizes, loops, costs)}
+PARTS = {part.__name__: part for part in (yardstick, pipelines, sizes, calls, loops, costs)}
 
 
 def main():

@@ -65,21 +65,39 @@ def calls_that_work():
                 break
 
 
-def main():
-    argparse.ArgumentParser(prog="python -m benchmarks.small_calls", description=__doc__).parse_args()
-    warnings.simplefilter("ignore")
-    rows = {x: [speed_up(x, size) for size in (3, 100, 3000)] for x in HEADLINE}
-    rows |= {x: [speed_up(x, 9, side) for side in (50, 2000)] for x in INDEXING}
-    for statement, ratios in rows.items():
-        print(f"{statement:28}", *(f"{x:6.2f}x" for x in ratios))
-    print(f"At 3 and 100 elements: {statistics.geometric_mean(x for s in HEADLINE for x in rows[s][:2]):.2f}x")
+def speed_ups():
+    """Rows of a statement, the sizes that it is timed at, and how many times as fast as NumPy it is at each."""
+    rows = [(x, "3, 100, 3,000", [speed_up(x, size) for size in (3, 100, 3000)]) for x in HEADLINE]
+    rows += [(x, "50², 2,000²", [speed_up(x, 9, side) for side in (50, 2000)]) for x in INDEXING]
     for statement in RECORDED:
         theirs, ours = nanoseconds(("a + b", names_in(numpy, 1)), (statement, names_in(lazyarr, 100_000)))
-        print(f"Recording {statement:18} {ours / theirs:6.2f} of NumPy's sum of one element")
-    calls = [*calls_that_work(), *(x.strip() for line in OTHERS.strip().splitlines() for x in line.split(";"))]
-    sweep = {x: speed_up(x, 100) for x in calls}
-    print(f"{len(sweep)} calls on 100 elements: {statistics.geometric_mean(sweep.values()):.2f}x. Below 0.9x:")
-    print(", ".join(f"{x} {sweep[x]:.2f}" for x in sorted(sweep, key=sweep.get) if sweep[x] < 0.9))
+        rows.append((statement, "Recorded, beside NumPy's `a + b` of one element", [theirs / ours]))
+    return [[f"`{statement}`", sizes, ", ".join(f"{x:.2f}x" for x in ratios)] for statement, sizes, ratios in rows]
+
+
+def sweep():
+    """The speed-up of each call on 100 elements, worst first."""
+    with warnings.catch_warnings(action="ignore"):
+        calls = [*calls_that_work(), *(x.strip() for line in OTHERS.strip().splitlines() for x in line.split(";"))]
+        return dict(sorted(((x, speed_up(x, 100)) for x in calls), key=lambda item: item[1]))
+
+
+def verdict(ratios):
+    slow = [call for call, ratio in ratios.items() if ratio < 0.8]
+    return (
+        f"Over {len(ratios)} calls on 100 elements the geometric mean is "
+        f"**{statistics.geometric_mean(ratios.values()):.2f}x** NumPy. {len(slow)} are below 0.8x, and the worst are "
+        f"{', '.join(f'`{call}` ({ratios[call]:.2f}x)' for call in slow[:5])}."
+    )
+
+
+def main():
+    argparse.ArgumentParser(prog="python -m benchmarks.small_calls", description=__doc__).parse_args()
+    for statement, sizes, ratios in speed_ups():
+        print(f"{statement:28} {ratios:22} {sizes}")
+    ratios = sweep()
+    print(verdict(ratios))
+    print(", ".join(f"{call} {ratio:.2f}" for call, ratio in ratios.items() if ratio < 0.9))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ cdef class Routine:
     cdef object numpy, general, finish
     cdef Shortcut shortcut
     cdef bint reduces, writes, listed, real_only
-    cdef int growth, unlimited, unwraps, reach
+    cdef int growth, unlimited, unwraps
     cdef dict __dict__
     cdef object __weakref__
 

@@ -53,21 +53,21 @@ cdef class Routine:
     """One of NumPy's functions or operators. A call takes the first of three ways that can do it:
 
     - the `shortcut`;
-    - `numpy`, if all operands are at hand and, but for the first `unlimited`, smaller than `reach * eager_size`;
+    - `numpy`, if all operands are at hand and, but for the first `unlimited`, smaller than `eager_size`;
     - `general`, in Python, which takes any call.
 
-    `grows` is a `Growth`. One that `reduces` gives known scalars, one that
-    `writes` changes its first argument, and one that is `listed` appears in profiles. `finish` takes each new array.
-    To one that is `real_only`, a lazy array's memory does not stand for that array. `Call` explains `unwraps`.
+    `grows` is a `Growth`. One that `reduces` gives known scalars, one that `writes` changes its first argument, and one
+    that is `listed` appears in profiles. `finish` takes each new array. To one that is `real_only`, a lazy array's
+    memory does not stand for that array. `Call` explains `unwraps`.
     """
 
     def __init__(
         self, numpy, general, *, shortcut=None, grows=NEVER, reduces=False, writes=False, listed=False, unlimited=0,
-        finish=None, unwraps=MAX_NESTING, reach=1, real_only=False
+        finish=None, unwraps=MAX_NESTING, real_only=False
     ):
         self.numpy, self.general, self.shortcut, self.finish = numpy, general, shortcut, finish
         self.reduces, self.writes, self.listed, self.unlimited = reduces, writes, listed, unlimited
-        self.growth, self.unwraps, self.reach, self.real_only = grows, unwraps, max(reach, 1), real_only
+        self.growth, self.unwraps, self.real_only = grows, unwraps, real_only
 
     def __cinit__(self):
         self.entry = <Vectorcall>call
@@ -97,8 +97,7 @@ cdef class Routine:
 
     cdef object through_numpy(self, Call* call, int unlimited):
         cdef tuple given = None  # Most calls need none of their own.
-        cdef intp limit = call.limit, k
-        call.limit *= self.reach
+        cdef intp k
         for k in range(call.total):
             if is_atom(<object>call.originals[k]):
                 continue
@@ -122,7 +121,7 @@ cdef class Routine:
         )
         if self.finish is not None and not call.has_lazy and (holders(<PyObject*>value) == 1 or not is_numpy(value)):
             return self.finish(value) if is_numpy(value) else value
-        call.limit, call.has_our_scalar = limit, call.has_our_scalar or self.reduces
+        call.has_our_scalar |= self.reduces
         return ours(call, <PyObject*>value, 0)
 
 

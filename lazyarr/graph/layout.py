@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lazyarr.core.layout import Layout, box_in, common_order, common_shape, dense, memory_order, packed
+from lazyarr.ir.nests import span
 
 __all__ = ["Layout", "common_order", "common_shape", "dense", "memory_order", "packed"]
 
@@ -36,12 +37,7 @@ def coordinates(layout: Layout, shape: Shape) -> list[Layout] | None:
     walks = []
     for axis, start in enumerate(origin):
         steps = tuple([move[axis] - start for move in moves])
-        low = high = start
-        for step, n in zip(steps, own):
-            if step < 0:
-                low += step * (n - 1)
-            else:
-                high += step * (n - 1)
+        low, high = span(start, steps, own)
         if low < 0 or high >= shape[axis]:
             return None
         walks.append(Layout(own, steps, start))

@@ -23,6 +23,11 @@ cdef extern from "casts.h":
     InnerLoop CAST_LOOPS[24][24]
 
 cdef extern from "numpy/ufuncobject.h":
+    ctypedef struct Ufunc "PyUFuncObject":  # From NumPy 2.5 on, its own declaration for Cython lacks `types`.
+        int nargs, ntypes
+        const char* types
+        void** functions
+        void** data
     int PyUFunc_GiveFloatingpointErrors(const char* name, int flags) except -1
 
 cnp.import_array()
@@ -212,7 +217,7 @@ cdef InnerLoop loop_of(ufunc, dtypes, void** extra) except? NULL:
     if not isinstance(ufunc, cnp.ufunc):
         extra[0] = <void*>(<dtype?>dtypes[1]).itemsize
         return where_loop
-    cdef cnp.ufunc known = ufunc
+    cdef Ufunc* known = <Ufunc*><PyObject*>ufunc
     cdef bytes wanted = bytes([(<dtype?>type).type_num for type in dtypes])
     for k in range(known.ntypes):
         if known.types[k * known.nargs:(k + 1) * known.nargs] == wanted:

@@ -126,7 +126,8 @@ cdef class Product(Shortcut):
         ]
         cdef bint is_small = max(a.size, b.size, rows * columns) < limit
         cdef bint alike = not self.is_dot or not (has_rows or has_columns or steps[4] <= 0 or steps[5] <= 0)
-        if not (is_small and alike and a.type == b.type and sizes[2] > 1 and rows and columns):
+        cdef InnerLoop loop = self.loops[a.type - cnp.NPY_FLOAT]
+        if loop == NULL or not (is_small and alike and a.type == b.type and sizes[2] > 1 and rows and columns):
             return routine.at_once(args, count, names, 2) if sizes[2] > limits.blas_terms else SLOW
         cdef intp[2] extents = [rows if has_rows else columns, columns]
         cdef Walk nest = walk_of(has_rows + has_columns, extents, NULL)
@@ -134,7 +135,7 @@ cdef class Product(Shortcut):
         cdef char* data[3]
         data[:] = [a.data, b.data, c.data]
         clear_flags()
-        self.loops[a.type - cnp.NPY_FLOAT](data, sizes, steps, NULL)
+        loop(data, sizes, steps, NULL)
         report_flags("dot" if self.is_dot else "matmul")
         return new_scalar(a.type, c.data, True) if value is None else value
 

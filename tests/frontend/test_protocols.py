@@ -85,7 +85,7 @@ def test_dlpack_shares_memory_but_not_with_what_is_pending():
 def test_buffers_are_snapshots_unless_they_are_to_be_written():
     x = la.ones(20_000, dtype="u1")
     snapshot = memoryview(x)
-    x.__buffer__(1)[0] = 9
+    x.__buffer__(9)[0] = 9  # writable, with a shape
     assert snapshot.readonly and snapshot[0] == 1 and (x + 1)[0] == 10
 
 

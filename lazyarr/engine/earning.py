@@ -6,8 +6,6 @@ loop over ever new offsets or lengths plans nothing, and a steady loop loses at 
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 from lazyarr.core.context import current, tapes
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.settings import Mode
@@ -24,8 +22,8 @@ VARIANTS_ON_TRUST = 8
 MAX_REMEMBERED = 4096
 
 _USUAL = Mode()
-_spent: defaultdict[int, int] = defaultdict(int)  # by the hash of a graph
-_variants: defaultdict[int, int] = defaultdict(int)  # by the hash of its operations
+_spent: dict[int, int] = {}  # by the hash of a graph
+_variants: dict[int, int] = {}  # by the hash of its operations
 
 
 def repays_a_plan(graph: Graph, key: int, asked: bool) -> bool:
@@ -36,12 +34,12 @@ def repays_a_plan(graph: Graph, key: int, asked: bool) -> bool:
         _spent.clear()
         _variants.clear()
     again = key in _spent
-    _spent[key] += int(graph.points) + UNFUSED_COST_PER_NODE * nodes
+    _spent[key] = _spent.get(key, 0) + int(graph.points) + UNFUSED_COST_PER_NODE * nodes
     if _spent[key] >= PLAN_COST + (0 if again else PLAN_COST_PER_NODE * nodes):  # What has come twice goes on.
         return True
     # Without names it only fills and copies, which no kernel does better.
     if graph.names and (asked or (nodes <= FEW_NODES and any(map(needs_kernel, graph.names)))):
         operations = hash((nodes, *[name for name in graph.names if type(name) is str]))
-        _variants[operations] += not again
+        _variants[operations] = _variants.get(operations, 0) + (not again)
         return again or _variants[operations] <= VARIANTS_ON_TRUST
     return False

@@ -49,7 +49,8 @@ def run_unfused(list nodes not None, list roots not None):
                 asks.compute_node(node)
         PyErr_CheckSignals()
     for node in roots:
-        store_view(node)
+        if node.buffer is None:  # a view or a scalar
+            node.settle(copy_of(node))
 
 
 cdef Layout squeezed(Layout layout):

@@ -124,3 +124,8 @@ def test_an_update_in_place_shows_to_nobody_else(key, others):
     assert profile.unfused
     for ours, theirs in zip(got, program(np)):
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_single_number_can_be_all_of_a_graph():
+    largest = la.arange(20_000).max(keepdims=True)
+    assert largest[la.array([True])][::-1].tolist() == [19_999]

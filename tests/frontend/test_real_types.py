@@ -73,8 +73,10 @@ def test_the_type_of_a_known_scalar_equals_numpys():
     assert kind == np.float64 and {np.float64: 1}[kind] and pickle.loads(pickle.dumps(kind)) is np.float64
 
 
-@pytest.mark.parametrize("x", [la.ones(3), la.ones(20_000), np.ones(3)], ids=["small", "large", "numpy"])
-def test_unbound_methods_take_any_array(x):
+@SIZES
+@pytest.mark.parametrize("library", [la, np])
+def test_unbound_methods_take_any_array(library, size):
+    x = library.ones(size)
     assert la.ndarray.astype(x, int).dtype == int and la.ndarray.__len__(x) == len(x)
     assert la.ndarray.__getitem__(la.ndarray.__add__(x, x), 0) == 2 and la.ndarray.sum(x) == len(x)
 

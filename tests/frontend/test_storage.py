@@ -162,8 +162,8 @@ def test_nothing_leaks(statement):
         return tracemalloc.get_traced_memory()[0], [sys.getrefcount(x) for x in watched]
 
     tracemalloc.start()
-    try:
-        (before, counts), (after, later_counts) = held_after(200), held_after(3000)
+    try:  # The first turns include a cut, which computes what other tests have left pending.
+        (before, counts), (after, later_counts) = held_after(1100), held_after(3000)
     finally:
         tracemalloc.stop()
     assert after - before < 3000 * 16 and all(abs(a - b) < 50 for a, b in zip(counts, later_counts))

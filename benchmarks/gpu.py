@@ -190,6 +190,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(YARDSTICK)}")
     parser.add_argument("--device", default="cuda", help="default: %(default)s")
     parser.add_argument("--scale", type=float, default=10, help="times ten million elements (default: %(default)s)")
+    parser.add_argument("--without", nargs="+", default=[], metavar="PEER", help="as torch, which is slow to compile")
     parser.add_argument("--no-tests", action="store_true")
     options = parser.parse_args()
     if unknown := {*options.names} - {*YARDSTICK}:
@@ -198,9 +199,14 @@ def main():
         device = check_device(options.device)
     except (RuntimeError, ValueError) as error:
         parser.error(str(error))
+    peers = PEERS[device.partition(":")[0]]
+    if unknown := {*options.without} - {*peers}:
+        parser.error(f"no such peer on {device}: {', '.join(sorted(unknown))}")
+    peers = {
+        name: make for name, make in peers.items() if name not in options.without and importlib.util.find_spec(name)
+    }
     command = [sys.executable, "-m", "pytest", "-q", "--device", device, *TESTS]
     status = 0 if options.no_tests else subprocess.call(command, cwd=Path(__file__).parents[1])
-    peers = {name: make for name, make in PEERS[device.partition(":")[0]].items() if importlib.util.find_spec(name)}
     with empty_cache():
         benchmark(options.names or YARDSTICK, options.scale, device, peers)
     return status

@@ -23,9 +23,13 @@ def variant(name, **limits):
     return own
 
 
+def is_cuda_emulated():
+    """A real GPU is used if there is one."""
+    return emulation.is_built() and not os.path.exists("/dev/nvidiactl")
+
+
 def _cuda():
-    """A real GPU if there is one."""
-    if emulation.is_built() and not os.path.exists("/dev/nvidiactl"):
+    if is_cuda_emulated():
         emulation.install()
     return registry.named("cuda").name
 

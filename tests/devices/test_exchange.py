@@ -1,4 +1,4 @@
-"""Arrays go to and come from pyopencl and pycuda."""
+"""Arrays go to and come from pyopencl, pycuda, CuPy and PyTorch."""
 
 import gc
 
@@ -7,6 +7,7 @@ import pytest
 
 import lazyarr as la
 from lazyarr.runtime.device import named
+from tests.devices import machines
 
 HOST = np.arange(600, dtype="f4").reshape(20, 30)
 
@@ -23,6 +24,25 @@ def pycuda_context(gpu):
         pytest.skip("this is about CUDA")
     with named(gpu).current():
         yield
+
+
+def on_a_real_gpu(library, gpu):
+    if not gpu.startswith("cuda") or machines.is_cuda_emulated():
+        pytest.skip(f"{library} needs a real CUDA GPU")
+    return pytest.importorskip(library)
+
+
+@pytest.fixture
+def cupy(gpu):
+    return on_a_real_gpu("cupy", gpu)
+
+
+@pytest.fixture
+def torch(gpu):
+    module = on_a_real_gpu("torch", gpu)
+    if not module.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return module
 
 
 @pytest.mark.on("opencl")
@@ -81,6 +101,61 @@ def test_the_cuda_array_interface_is_a_snapshot_that_outlives_writes(pycuda_cont
     column = x[2:, 5].__cuda_array_interface__
     assert column["strides"] == (120,)
     assert driver.from_device(column["data"][0], (1,), "f4") == 2 * HOST[2, 5] + 1
+
+
+@pytest.mark.on("cuda")
+@pytest.mark.parametrize("index", [np.s_[:], np.s_[3:, 1::2], np.s_[::-1, ::-3], np.s_[4, 5, ...], np.s_[:0]], ids=str)
+def test_cupy_arrays_never_visit_the_host(cupy, index):
+    theirs = cupy.asarray(HOST)
+    with la.profile() as profile:
+        ours = la.asarray(theirs[index])
+        theirs.fill(0)
+        doubled = (ours + ours).T
+        back = cupy.asarray(doubled)
+    assert not profile.transfers
+    np.testing.assert_array_equal(back.get(), 2 * HOST[index].T, strict=True)
+
+
+@pytest.mark.on("cuda")
+def test_cupy_keeps_a_view_of_ours_alive(cupy):
+    theirs = cupy.asarray((la.asarray(HOST) * 2).eval()[2::3, 5:])
+    gc.collect()
+    la.eval([la.asarray(HOST) * k for k in range(4)])
+    np.testing.assert_array_equal(theirs.get(), 2 * HOST[2::3, 5:])
+
+
+@pytest.mark.on("cuda")
+def test_work_on_another_stream_is_waited_for_both_ways(cupy):
+    with cupy.cuda.Stream(non_blocking=True):
+        theirs = cupy.zeros(1 << 26, "f4")
+        for _ in range(100):
+            theirs += 1
+        ours = la.asarray(theirs)
+        for _ in range(100):
+            ours = (ours + 1).eval()
+        assert (cupy.asarray(ours) == 200).all()
+
+
+@pytest.mark.on("cuda")
+def test_torch_tensors_never_visit_the_host(torch):
+    theirs = torch.from_numpy(HOST).cuda()
+    with la.profile() as profile:
+        ours = la.asarray(theirs.T[3:, 1::2])
+        theirs.zero_()
+        doubled = (ours + ours).eval()
+    assert not profile.transfers
+    np.testing.assert_array_equal(doubled.get(), 2 * HOST.T[3:, 1::2], strict=True)
+
+
+@pytest.mark.on("cuda")
+def test_torch_takes_a_copy_and_not_the_read_only_snapshot(torch):
+    ours = la.asarray(HOST) * 2
+    with pytest.raises(TypeError, match="read only"):
+        torch.as_tensor(ours, device="cuda")
+    with named(ours.device).current(), la.profile() as profile:
+        theirs = torch.as_tensor(ours.to_pycuda(), device="cuda")
+    assert not profile.transfers
+    np.testing.assert_array_equal(theirs.cpu().numpy(), 2 * HOST, strict=True)
 
 
 def test_an_array_elsewhere_is_not_handed_over():

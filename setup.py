@@ -1,8 +1,9 @@
-"""Builds the native core: each `lazyarr/core/*.pyx` is an extension module. All else is in pyproject.toml.
+"""Builds the native core, in which each `lazyarr/core/*.pyx` is a module, and the interpreter's inner loops.
 
 `python setup.py build_ext --inplace` builds what has changed. `CC` names a compiler, and `CFLAGS` adds to our flags.
 """
 
+import compileall
 import copy
 import functools
 import importlib.util
@@ -12,6 +13,7 @@ import shlex
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -19,6 +21,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, PlatformError
 
 CORE = Path("lazyarr/core")
+COMPILER = ["ir", "ops", "codegen", "runtime"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -92,6 +95,16 @@ def is_stale(target, sources):
     return not os.path.exists(target) or max(map(os.path.getmtime, sources)) > os.path.getmtime(target)
 
 
+def build_loops(package):
+    """Has the package's own compiler make the interpreter's inner loops, unless they are newer than that."""
+    sources = [path for folder in COMPILER for path in (package / folder).rglob("*.py")]
+    built = list(package.glob("runtime/*.loops"))
+    if not built or any(is_stale(path, sources) for path in built):
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, "-B", "-m", "lazyarr.runtime.loop_library"]
+            subprocess.run(command, cwd=package.parent, env=os.environ | {"LAZYARR_CACHE_DIR": cache}, check=True)
+
+
 class BuildCore(build_ext):
     """Runs Cython as a step of each module's build, so that it is parallel too and the sdist has no generated C."""
 
@@ -110,6 +123,10 @@ class BuildCore(build_ext):
             self.parallel = self.parallel or True
             super().run()
         self.extensions = everything
+        package = Path(self.get_ext_fullpath("lazyarr.core.node")).parents[1]
+        build_loops(package)
+        if self.inplace:  # as pip does for a wheel. Where Python may not write bytecode, each import would compile it.
+            compileall.compile_dir(package, quiet=1)
 
     def build_extension(self, extension):
         import numpy
@@ -125,6 +142,7 @@ class BuildCore(build_ext):
         # The C library clears a small object several times as fast as the `rep stos` that gcc would put in its place.
         flags = [
             "-O2",
+            "-ftree-vectorize",
             "-g0",
             "-fwrapv",
             "-fno-builtin-memset",

@@ -9,10 +9,10 @@ import numpy as np
 
 from lazyarr.codegen.bands import Band
 from lazyarr.ir.builder import Builder
-from lazyarr.ir.kernel import TILE, Phase
+from lazyarr.ir.kernel import Phase
 from lazyarr.ir.nests import REDUCED
 from lazyarr.ir.target import MAX_SHUFFLED_STEP, Target
-from lazyarr.ir.tiles import REDUCTION_LANES
+from lazyarr.ir.tiles import REDUCTION_LANES, TILE
 from lazyarr.ir.types import BOOL
 from lazyarr.ops import expansions
 from lazyarr.ops.elements import COMPUTED, DType

@@ -10,9 +10,10 @@ from lazyarr.codegen.signature import OutputCode
 from lazyarr.ir.builder import Values
 from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ir.ssa import Value
+from lazyarr.ir.tiles import RUN
 from lazyarr.ir.types import BOOL, I64, U8, U64
 from lazyarr.ops.elements import parts
-from lazyarr.ops.reducers import RUN, reducer
+from lazyarr.ops.reducers import reducer
 
 # Brings a range of the last reduced loop, in the row at a point, into a state.
 Stretch = Callable[[Point, Value, Value, Values], Values]

@@ -14,23 +14,26 @@ from typing import NamedTuple
 from lazyarr.codegen.bands import Band, band_of, collapse, distribute, interchange, tile, unroll
 from lazyarr.codegen.cpu_lanes import choose_lanes, is_cheap
 from lazyarr.codegen.pieces import Piece, Window, reading, seams, staged, take_apart
-from lazyarr.ir.kernel import (
+from lazyarr.ir.kernel import NO_SLOT, Access, Hints, Phase, Stage, is_edge
+from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED, dense_strides
+from lazyarr.ir.target import MAX_SHUFFLED_STEP, Target
+from lazyarr.ir.tiles import (
     MANY_ROWS,
-    NO_SLOT,
+    MAX_STAGED,
+    MIN_BLOCK,
+    REDUCTION_LANES,
+    ROWS_ABREAST,
+    RUN,
     SHORT_REDUCTION,
+    SWEEP_WIDTH,
     TILE,
     TINY_AXIS,
-    Access,
     Grouping,
-    Hints,
-    Phase,
-    Stage,
-    is_edge,
+    fill,
+    private_copies,
+    task_points,
 )
-from lazyarr.ir.nests import ORDERED_SCATTER, PARALLEL, REDUCED, SCANNED, dense_strides
-from lazyarr.ir.target import MAX_SHUFFLED_STEP, Target
-from lazyarr.ir.tiles import MAX_STAGED, MIN_BLOCK, REDUCTION_LANES, ROWS_ABREAST, SWEEP_WIDTH, fill, task_points
-from lazyarr.ops.reducers import RUN, Reducer, reducer
+from lazyarr.ops.reducers import Reducer, reducer
 
 # Small maps get smaller tiles, down to this, so that the shares of the threads come out even.
 MIN_MAP_POINTS = 1024
@@ -39,7 +42,6 @@ MIN_UNROLLED_POINTS = 1024
 MAX_UNROLLED_TERMS = 1000
 # The tile of a transposing nest: along the vector, and along the loop on which the other operand is contiguous.
 TRANSPOSE_TILE = (128, 128)
-MAX_PRIVATE_COPIES = 32
 # To give the threads more tasks, a reduction goes down to this many results in each.
 FEW_LANES = 8
 # A reduction tests each vector against each piece that it computes itself, so it takes only a few: the largest.
@@ -308,10 +310,10 @@ def _tile_results(band: Band, vector: int | None, sweep: bool) -> Band:
 def _tile_scatter(band: Band) -> Band:
     """Repeated indices are written in order by one task, or accumulate in a private copy for each."""
     phase, (output,) = band.phase, band.phase.outputs
-    copies = min(MAX_PRIVATE_COPIES, phase.volume() // max(TILE, 4 * output.size))
-    private = copies > 1 and output.reducer and not reducers_of(phase)[0].sequential
-    private = private and (output.access.dtype.kind in "biu" or phase.volume() >= ORDERED_SCATTER)
-    return tile(band, _fill(band, range(len(band.loops)), phase.volume() // copies)) if private else band
+    if not output.reducer or reducers_of(phase)[0].sequential:
+        return band
+    copies = private_copies(phase.volume(), output.size, output.access.dtype.kind in "biu")
+    return tile(band, _fill(band, range(len(band.loops)), phase.volume() // copies)) if copies > 1 else band
 
 
 def _tile_map(band: Band, points: int) -> Band:

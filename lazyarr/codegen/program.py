@@ -11,9 +11,10 @@ from lazyarr.codegen.cpu_schedule import STAGED, Schedule, schedule_stage
 from lazyarr.codegen.launch_memory import CACHE_LINE, LaunchMemory
 from lazyarr.codegen.signature import Placement, Signature, split
 from lazyarr.codegen.wavefront import arrange, sliced
-from lazyarr.ir.kernel import NO_SLOT, TILE, Kernel, Output, Stage, shared_access
+from lazyarr.ir.kernel import NO_SLOT, Kernel, Output, Stage, shared_access
 from lazyarr.ir.nests import SCANNED
 from lazyarr.ir.target import Target
+from lazyarr.ir.tiles import TILE
 from lazyarr.ir.verifier import verify_phase
 
 

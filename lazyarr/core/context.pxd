@@ -33,7 +33,9 @@ cdef class Questions:
     cdef public object snapshot_for_caller  # (array, writable): the memory for the buffer protocol
     cdef public object view_of_result  # (function, kwargs, array, given, view): NumPy has returned a view of ours
     cdef public object resolve_loop  # (ufunc, kinds): the dtypes of its loop, and the operation that it records
-    cdef public object exact_ufunc  # (name, dtypes): the ufunc that has the bits of this operation, if any
+    cdef public object find_operation  # (name, dtypes): the interpreter's inner loop for it
+    cdef public object arrange_reduction  # (attr, dtype): the interpreter's loops for it, if it has any
+    cdef public object arrange_scatter  # (attr, dtype, size): where its tasks start, if the interpreter can do it
     cdef public object compute_node  # (node): evaluate one node whose arguments are in memory
     cdef public object operate_on_temporary  # (name, routine, a, b): `a` has no name, and the other byte order
     cdef public object get_item, set_item, assign  # the general cases

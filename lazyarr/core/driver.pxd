@@ -30,3 +30,6 @@ cdef struct Launch:
 
 cdef bint drive(Launch *launch, int64_t budget) noexcept nogil
 cdef void cancel(Launch *launch) noexcept nogil
+cdef int share(
+    Function function, const void *table, int64_t tasks, Py_ssize_t allowed, Py_ssize_t useful, int64_t scratch_bytes
+) except -1

@@ -5,6 +5,8 @@ When that is used up it helps with the other shares. A counter for each says whi
 """
 
 from libc.stdint cimport int64_t, uintptr_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from lazyarr.core.atomics cimport (
     add_release,
@@ -15,7 +17,7 @@ from lazyarr.core.atomics cimport (
     store_release,
     swap_if,
 )
-from lazyarr.core.threads cimport CACHE_LINE, Work, offer, recall, watch
+from lazyarr.core.threads cimport CACHE_LINE, Work, offer, recall, team, team_size, watch
 
 
 cdef struct Slice:  # A list of them ends with a number of `END` alone.
@@ -23,6 +25,13 @@ cdef struct Slice:  # A list of them ends with a number of `END` alone.
     int64_t tasks
     Call call
 
+cdef struct Single:  # the passes of a launch of one call
+    Pass only
+    Call call
+    Pass end
+
+cdef char *kept = NULL  # the memory of the last such launch
+cdef int64_t kept_bytes = 0
 cdef int64_t BEYOND = 1LL << 62  # more than the number of any task or slice
 
 END = BEYOND
@@ -47,6 +56,33 @@ cdef void cancel(Launch *launch) noexcept nogil:
     """Drops the tasks that are left, and waits for those that have begun."""
     set_bits(launch.done, BEYOND)
     recall(launch.team, &launch.work)
+
+
+cdef int share(
+    Function function, const void *table, int64_t tasks, Py_ssize_t allowed, Py_ssize_t useful, int64_t scratch_bytes
+) except -1:
+    """Runs the tasks of one function without a pause. The caller holds the lock of evaluations."""
+    global kept, kept_bytes
+    cdef Launch launch
+    cdef Single passes = Single(Pass(0, tasks, tasks, 6), Call(function, table), Pass(0, 0, 0, 0))
+    launch.threads, launch.scratch_bytes = team_size(allowed, useful), (scratch_bytes + CACHE_LINE - 1) & -CACHE_LINE
+    cdef int64_t zeros = (1 + launch.threads) * CACHE_LINE
+    cdef int64_t needed = CACHE_LINE + zeros + launch.threads * launch.scratch_bytes
+    if needed > kept_bytes:
+        free(kept)
+        kept = <char *>malloc(needed)
+        kept_bytes = needed if kept else 0
+        if not kept:
+            raise MemoryError("unable to allocate scratch space")
+    cdef char *start = kept + (-<uintptr_t>kept & (CACHE_LINE - 1))
+    memset(start, 0, zeros)
+    launch.done, launch.counters, launch.scratch = <atomic_word *>start, start + CACHE_LINE, start + zeros
+    launch.work.join, launch.passes, launch.team = NULL, &passes.only, team(launch.threads)
+    if useful == 1:  # To let go of the GIL for so little would only delay it, if another thread takes it.
+        drive(&launch, BEYOND)
+    else:
+        with nogil:
+            drive(&launch, BEYOND)
 
 
 cdef void join(Work *work, int64_t thread) noexcept nogil:

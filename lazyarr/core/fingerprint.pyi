@@ -11,6 +11,7 @@ class Graph:
     numbers: bytes
     names: tuple[Any, ...]
     points: float
+    largest: int
     borrows: bool
     def __init__(self, roots: Iterable[Node]) -> None: ...
     def stable_hash(self) -> int: ...

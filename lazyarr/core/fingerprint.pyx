@@ -8,9 +8,7 @@ from cpython.object cimport PyObject
 
 from lazyarr.core.api cimport intp
 from lazyarr.core.layout cimport Layout
-from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, Node, holders, shares_memory
-
-cdef size_t searches = 0
+from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, Node, holders, new_search, shares_memory
 
 
 cdef inline size_t mix(size_t mixed, size_t word) noexcept:
@@ -50,15 +48,15 @@ cdef class Graph:
     cdef readonly tuple names  # the attributes that are no layouts, and the hints
     cdef readonly double points  # how many elements all the operations visit
     cdef readonly bint borrows  # It reads memory that someone else may change.
+    cdef readonly intp largest  # the size of any node
+    cdef size_t search
     cdef intp* words
     cdef intp length, room
 
     def __init__(self, roots):
-        global searches
         cdef list names = []
         cdef Node node
-        searches += 1
-        self.nodes, self.waiting = [], []
+        self.search, self.nodes, self.waiting = new_search(), [], []
         for node in roots:
             self.number_of(node)
         for node in self.nodes:  # It grows meanwhile.
@@ -79,8 +77,8 @@ cdef class Graph:
         return mixed
 
     cdef intp number_of(self, Node node) except -1:
-        if node.visit != searches:
-            node.visit, node.number, node.uses = searches, len(self.nodes), 0
+        if node.visit != self.search:
+            node.visit, node.number, node.uses = self.search, len(self.nodes), 0
             self.nodes.append(node)
         return node.number
 
@@ -116,6 +114,7 @@ cdef class Graph:
             self.write(self.number_of(arg))
             arg.uses += 1
             points = max(points, arg.size)
+        self.largest = max(self.largest, node.size)
         if node.kind is RESULT:
             self.waiting.append(node.args[0])
         elif args:

@@ -23,6 +23,7 @@ cdef bint describe(value, Operand* operand) noexcept
 cdef void describe_array(array, Operand* operand) noexcept
 cdef int run(InnerLoop loop, void* extra, Operand* operands, int count, Walk* nest, int* order) except -1
 cdef bint can_convert(int source, int target) noexcept
+cdef InnerLoop cast_loop(int source, int target) noexcept
 cdef int copy_into(Operand* target, Operand* source) except -1
 cdef object converted(Operand* operand, int type)
 cdef bint must_copy(Operand* source, Operand* target) noexcept

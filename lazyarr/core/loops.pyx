@@ -160,6 +160,10 @@ cdef bint can_convert(int source, int target) noexcept:
     return source == target or CAST_LOOPS[source][target] != NULL
 
 
+cdef InnerLoop cast_loop(int source, int target) noexcept:
+    return CAST_LOOPS[source][target]
+
+
 cdef int copy_into(Operand* target, Operand* source) except -1:
     """They do not overlap, and `can_convert`."""
     cdef int order[MAX_AXES]

@@ -22,13 +22,15 @@ cdef class Node:
     cdef double value[2]  # of a scalar
     cdef size_t visit  # the last search of the graph that found it, and what that has noted
     cdef intp number, uses
+    cdef intp weight  # how many nodes a stream would take in for it
     cdef object __weakref__
 
     cpdef settle(self, buffer)
 
 
-cdef str BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, SCATTER, RESULT
+cdef str BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, SCATTER, RESULT, GATHER, REQUIRE, REDUCE
 
+cdef size_t new_search() noexcept
 cdef Node make(str kind, attr, tuple args, Layout nest, dtype type)
 cdef Node in_memory(buffer, Layout nest, dtype type)
 cdef Node constant_at(char* value, dtype type)

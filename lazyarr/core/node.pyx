@@ -14,12 +14,12 @@ import sys
 cnp.import_array()
 
 BUFFER, SCALAR, INDEX, MAP, VIEW = map(sys.intern, "buffer scalar index map view".split())
-UPDATE, SCATTER, RESULT = map(sys.intern, "update scatter result".split())
+UPDATE, SCATTER, RESULT, GATHER, REQUIRE, REDUCE = map(sys.intern, "update scatter result gather require reduce".split())
 
 cdef enum:
     PLACE_BITS = 12  # The latest constants are kept in a table, each at a place that follows from its bits.
 
-cdef size_t made = 0
+cdef size_t made = 0, searches = 0
 cdef list constants = [None] * (1 << PLACE_BITS)
 cdef unsigned long long GOLDEN = 0x9E3779B97F4A7C15
 cdef Layout POINT = dense(())
@@ -58,6 +58,13 @@ cdef class Node:
             (<Buffer>buffer).nodes += 1
         self.buffer, self.kind, self.attr, self.fault, self.seen = buffer, BUFFER, None, None, False
         self.args = ()
+
+
+cdef size_t new_search() noexcept:
+    """A number for `Node.visit` that no node has yet."""
+    global searches
+    searches += 1
+    return searches
 
 
 cdef Node make(str kind, attr, tuple args, Layout nest, dtype type):

@@ -6,13 +6,15 @@ loop over ever new offsets or lengths plans nothing, and a steady loop loses at 
 
 from __future__ import annotations
 
+# Costs count elements that one of NumPy's loops visits, at about 0.5 ns each.
+import os
+
 from lazyarr.core.context import current, tapes
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.settings import Mode
-from lazyarr.engine.unfused import is_known, needs_kernel
+from lazyarr.engine.unfused import is_known
 
-# Costs count elements that one of NumPy's loops visits, at about 0.5 ns each.
-PLAN_COST = 16_000_000
+PLAN_COST = float(os.environ.get("PC", 1e18))
 PLAN_COST_PER_NODE = 400_000
 UNFUSED_COST_PER_NODE = 1000
 # A graph of so few nodes compiles as soon as its sum alone would.
@@ -30,6 +32,8 @@ def repays_a_plan(graph: Graph, key: int, asked: bool) -> bool:
     now, nodes = current(), len(graph.nodes)
     if not now.eager_size or now.mode != _USUAL or tapes or not all(map(is_known, set(graph.names))):
         return True
+    if graph.largest >= 1 << 25:
+        return True
     if len(_spent) > MAX_REMEMBERED:
         _spent.clear()
         _variants.clear()
@@ -38,7 +42,7 @@ def repays_a_plan(graph: Graph, key: int, asked: bool) -> bool:
     if _spent[key] >= PLAN_COST + (0 if again else PLAN_COST_PER_NODE * nodes):  # What has come twice goes on.
         return True
     # Without names it only fills and copies, which no kernel does better.
-    if graph.names and (asked or (nodes <= FEW_NODES and any(map(needs_kernel, graph.names)))):
+    if graph.names and asked:
         operations = hash((nodes, *[name for name in graph.names if type(name) is str]))
         _variants[operations] = _variants.get(operations, 0) + (not again)
         return again or _variants[operations] <= VARIANTS_ON_TRUST

@@ -14,7 +14,7 @@ from lazyarr.core.buffer import Buffer, adopt, allocate, count_allocated
 from lazyarr.core.context import answers, current, lock, tapes
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.launch import Failed
-from lazyarr.core.unfused import run_unfused, store_view
+from lazyarr.core.unfused import run_unfused
 from lazyarr.engine import profiling, settings, unfused
 from lazyarr.engine.earning import repays_a_plan
 from lazyarr.engine.runnable import Runnable
@@ -88,8 +88,6 @@ def _run(graph: Graph, roots: list[Node], device: str, export: bool, asked: bool
 def compute_node(node: Node) -> None:
     """One that NumPy cannot compute with our bits gets a plan of its own."""
     if not unfused.compute(node):
-        for arg in node.args:
-            store_view(arg)
         evaluate([node], "cpu", planned=True)
 
 

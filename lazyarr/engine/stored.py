@@ -41,13 +41,6 @@ def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, ea
     return runnable
 
 
-def plan_of(graph: Fingerprint) -> Runnable:
-    """For a graph with one root that was written down rather than recorded."""
-    if not (runnable := load(key := repr(graph).encode())):
-        save(key, runnable := _make(graph, 1, False, "cpu", Mode()))
-    return runnable
-
-
 def remembered(graph: Graph, question: object, answer: Callable[[], Any]) -> Any:
     """What else the planner says of a graph, as plain data. The repr of `question` says all else that it depends on."""
     from lazyarr.runtime import identity

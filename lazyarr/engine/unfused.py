@@ -1,77 +1,33 @@
-"""Computes single nodes whose arguments are in memory, with the bits that a fused kernel gives.
-
-NumPy does what it rounds as we do. Any other map runs through a kernel of that one operation, which serves all lengths.
-"""
+"""What the core's interpreter asks of Python: the rarer nodes, computed with the bits that a fused kernel gives."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import struct
+import itertools
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lazyarr.core.buffer import adopt, allocate
-from lazyarr.core.context import answers, current
 from lazyarr.core.fingerprint import Graph
-from lazyarr.core.unfused import old_values, store_view
-from lazyarr.engine import profiling
+from lazyarr.core.updating import old_values
+from lazyarr.engine import arrangements, profiling  # noqa: F401
 from lazyarr.engine.profiling import abridged
-from lazyarr.engine.stored import plan_of
-from lazyarr.graph.fingerprint import Fingerprint
 from lazyarr.graph.layout import Layout, dense
-from lazyarr.graph.node import (
-    BUFFER,
-    GATHER,
-    INDEX,
-    MAP,
-    REDUCE,
-    REQUIRE,
-    SCALAR,
-    SCAN,
-    SCATTER,
-    UPDATE,
-    VIEW,
-    Node,
-    Reduction,
-    Scatter,
-)
-from lazyarr.ir.nests import ORDERED_SCATTER, PARALLEL, SCANNED
+from lazyarr.graph.node import MAP, REDUCE, SCALAR, SCAN, SCATTER, UPDATE, VIEW, Node, Reduction, Scatter
+from lazyarr.ir.nests import PARALLEL, SCANNED
+from lazyarr.ir.tiles import MANY_ROWS, ORDERED_SCATTER, TILE, TINY_AXIS
 from lazyarr.ops import table
-from lazyarr.ops.elements import DType
-from lazyarr.ops.monoids import MONOIDS
+from lazyarr.ops.monoids import MONOIDS, is_exact
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from lazyarr.runtime.job import Executable
-
-_EXACT = frozenset(
-    (
-        "add subtract multiply divide negative positive absolute fabs square sqrt floor ceil rint trunc sign signbit "
-        "maximum minimum copysign isnan isinf isfinite logical_and logical_or logical_xor logical_not left_shift "
-        "right_shift less less_equal greater greater_equal equal not_equal bitwise_and bitwise_or bitwise_xor invert"
-    ).split()
-)
-_EXACT_ON_INTEGERS = frozenset({"floor_divide", "remainder", "clip"})
-_EXACT_ON_COMPLEX = frozenset({"add", "subtract", "negative", "positive", "conjugate", "equal", "not_equal"})
 _SUMS = ("sum", "deviation", "masked_deviation")
-# A kernel of one operation is planned for these lengths. The longest is shared among threads.
-_BLOCKS = (256, 8192, 65536)
-_pack_word = struct.Struct("QQ").pack
-
-
-@answers
-def exact_ufunc(name: str, dtypes: Sequence[DType]) -> Any:
-    """For the dtypes of the operands and the result."""
-    kinds = {dtype.kind for dtype in dtypes}
-    if name == "where":
-        return np.where
-    exact = _EXACT_ON_COMPLEX if "c" in kinds else _EXACT if "f" in kinds else _EXACT | _EXACT_ON_INTEGERS
-    return getattr(np._core.umath, name) if name in exact else None  # type: ignore[attr-defined, unused-ignore]
 
 
 @functools.lru_cache(1024)
@@ -80,11 +36,6 @@ def is_known(name: object) -> bool:
     if isinstance(name, Reduction | Scatter):
         return name.reducer in MONOIDS or name.reducer in ("", "argmin", "argmax", *_SUMS)
     return type(name) is str and table.is_built_in(name)
-
-
-@functools.lru_cache(1024)
-def needs_kernel(name: object) -> bool:
-    return isinstance(name, Reduction) and name.reducer in _SUMS
 
 
 @contextlib.contextmanager
@@ -111,12 +62,12 @@ def values(node: Node, layout: Layout) -> NDArray[Any]:
 
 def _over(node: Node, shape: tuple[int, ...]) -> NDArray[Any]:
     """The values of an argument, for a nest of `shape`."""
-    own = values(node.args[0], node.attr) if node.kind == VIEW else values(node, dense(node.shape))
+    own = values(node, dense(node.shape))
     return own.reshape(shape) if node.size > 1 else np.broadcast_to(own.reshape(()), shape)
 
 
 def compute(node: Node) -> bool:
-    """Returns whether it has settled the node."""
+    """For a node whose arguments are in memory. Returns whether it has settled the node."""
     with np.errstate(all="ignore"):
         found = _BY_KIND[node.kind](node)
     if isinstance(found, np.ndarray | np.generic):
@@ -126,101 +77,45 @@ def compute(node: Node) -> bool:
     return found is not None
 
 
-def _map(node: Node) -> Any:
-    if node.attr in ("real", "imag"):
-        return getattr(_over(node.args[0], node.shape), node.attr).copy()
-    length = max(block for block in _BLOCKS if block <= max(node.size, _BLOCKS[0]))
-    padded = max(node.size, length)
-    result, sources = allocate(padded * node.dtype.itemsize), list[Any]()
-    for arg in node.args:
-        if arg.size == 1:
-            sources.append(_over(arg, ()).tobytes().ljust(16, b"\0"))
-        else:
-            store_view(arg)
-            sources.append(arg.buffer if arg.size == padded else adopt(np.resize(_over(arg, (arg.size,)), padded)))
-    operands = [(result, node.dtype.itemsize), *((x, arg.dtype.itemsize) for x, arg in zip(sources, node.args))]
-    kernel = _kernel(node.attr, node.dtype, length, *[(arg.dtype, arg.size == 1) for arg in node.args])
-    used = [operands[slot] for slot in kernel.slots]
-    for start in (*range(0, padded - length, length), padded - length):  # The last block overlaps the one before.
-        words = [x if type(x) is bytes else _pack_word(x.address + start * size, length * size) for x, size in used]
-        kernel.run(b"".join(words), current().threads, None)
-    return result
-
-
-@functools.lru_cache(256)
-def _kernel(name: str, dtype: DType, length: int, *args: tuple[DType, bool]) -> Executable:
-    forms: list[tuple[Any, ...]] = [(MAP, name, dtype, (length,), False, None, *range(1, len(args) + 1))]
-    forms += [(SCALAR if one else BUFFER, None, kind, () if one else (length,), False, None) for kind, one in args]
-    return plan_of(Fingerprint(tuple(forms), (True,) * len(forms))).executables[0]
-
-
-def _require(node: Node) -> Any:
-    condition, value = node.args
-    if value.kind == SCALAR or not _over(condition, (condition.size,)).all():
-        return None
-    store_view(value)
-    return value.buffer
-
-
-def _ufunc_of(reducer: str, dtype: DType) -> Any:
-    """None if its result depends on the order."""
-    ordered = dtype.kind == "c" or (dtype.kind == "f" and reducer in ("add", "multiply"))
-    return getattr(np, reducer) if reducer in MONOIDS and not ordered else None
-
-
 def _reduce(node: Node) -> Any:
     reducer, shape, roles = node.attr
     axes = tuple(axis for axis, role in enumerate(roles) if role != PARALLEL)
-    if ufunc := _ufunc_of(reducer, node.dtype):
-        return ufunc.reduce(_over(node.args[0], shape), axes, node.dtype)
     if reducer.startswith("arg") and len(axes) in (1, len(shape)):
         return getattr(np, reducer)(_over(node.args[0], shape), axes[0] if len(axes) == 1 else None)
     return None
 
 
 def _scan(node: Node) -> Any:
+    """A float sum along a few long rows goes tile by tile, as in `codegen/cpu_scans.py`."""
     reducer, shape, roles = node.attr
-    ufunc = _ufunc_of(reducer, node.dtype)
-    return ufunc and ufunc.accumulate(_over(node.args[0], shape), roles.index(SCANNED), node.dtype)
-
-
-def _places(layout: Layout, offsets: Node) -> NDArray[Any]:
-    places = _over(offsets, layout.shape)
-    for axis, (extent, stride) in enumerate(zip(layout.shape, layout.strides)):
-        if stride:
-            places = places + (np.arange(extent) * stride).reshape(-1, *[1] * (len(layout.shape) - 1 - axis))
-    return places + layout.offset if layout.offset else places
-
-
-def _gather(node: Node) -> Any:
-    source, offsets = node.args
-    return _over(source, (source.size,)).take(_places(node.attr, offsets))
+    if not (is_exact(reducer, node.dtype) or (reducer == "add" and node.dtype.char in "fd")):
+        return None
+    axis, buffer = roles.index(SCANNED), allocate(node.size * node.dtype.itemsize)
+    rows, length, columns = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    source, target = _over(node.args[0], (rows, length, columns)), buffer.array((rows, length, columns), node.dtype)
+    is_tiled = not is_exact(reducer, node.dtype) and rows < MANY_ROWS and columns <= TINY_AXIS
+    for start, stop in itertools.pairwise([0, *range(TILE, (length - TILE + 1) * is_tiled, TILE), length]):
+        getattr(np, reducer).accumulate(source[:, start:stop], 1, node.dtype, target[:, start:stop])
+        if start:
+            target[:, start:stop] += target[:, start - 1 : start].copy()
+    return buffer
 
 
 def _scatter(node: Node) -> Any:
     (layout, reducer, _), (offsets, new, *masks) = node.attr, node.args[1:]
-    if reducer and not _ufunc_of(reducer, node.dtype) and (layout.size >= ORDERED_SCATTER or reducer != "add"):
+    if masks or not (is_exact(reducer, node.dtype) or (reducer == "add" and layout.size < ORDERED_SCATTER)):
         return None
-    places, items = _places(layout, offsets).ravel(), _over(new, layout.shape).ravel()
-    for mask in masks:
-        chosen = _over(mask, layout.shape).ravel()
-        places, items = places[chosen], items[chosen]
-    buffer = old_values(node)
-    target = buffer.view(node.dtype, dense((node.size,)))
+    places = _over(offsets, layout.shape) + layout.offset
+    for axis, (extent, stride) in enumerate(zip(layout.shape, layout.strides)):
+        if stride:
+            places += (np.arange(extent) * stride).reshape(-1, *[1] * (len(layout.shape) - 1 - axis))
+    places, items, buffer = places.ravel(), _over(new, layout.shape).ravel(), old_values(node)
     try:
-        getattr(np, reducer).at(target, places, items) if reducer else target.put(places, items)
+        getattr(np, reducer).at(buffer.view(node.dtype, dense((node.size,))), places, items)
     except KeyboardInterrupt:  # NumPy finishes first, and the old values may be gone.
         node.settle(buffer)
         raise
     return buffer
 
 
-_BY_KIND = {
-    INDEX: lambda node: np.arange(node.size, dtype=node.dtype),
-    MAP: _map,
-    REQUIRE: _require,
-    REDUCE: _reduce,
-    SCAN: _scan,
-    GATHER: _gather,
-    SCATTER: _scatter,
-}
+_BY_KIND = {REDUCE: _reduce, SCAN: _scan, SCATTER: _scatter}

@@ -12,11 +12,11 @@ from lazyarr.fusion.groups import Cuts, Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
-from lazyarr.ir.kernel import MANY_ROWS, SHORT_REDUCTION, TILE, TINY_AXIS, Phase
+from lazyarr.ir.kernel import Phase
 from lazyarr.ir.nests import REDUCED, SCANNED, SMALL_BYTES
-from lazyarr.ir.tiles import MAX_TASK_POINTS
+from lazyarr.ir.tiles import MANY_ROWS, MAX_TASK_POINTS, SHORT_REDUCTION, TILE, TINY_AXIS, is_unrolled
 from lazyarr.ops import expansions
-from lazyarr.ops.reducers import RUN, Monoid, reducer
+from lazyarr.ops.reducers import Monoid, reducer
 
 Uses = Collection[tuple[Group, Walk]]
 
@@ -33,8 +33,6 @@ MAX_USES = 64
 MAX_OUTPUTS = 16
 # A broadcast larger than this is recomputed a few times before it is stored.
 HUGE_BYTES = 1 << 25
-# A short reduction is unrolled if it has enough results to repay a kernel for that one length.
-MIN_UNROLLED_POINTS = 256
 # An array assembled from at most this many pieces, as by `concatenate` or `pad`, is fused into its readers.
 MAX_PIECES = 16
 # A stencil of radius 2 cuts a loop into this many cells.
@@ -66,7 +64,7 @@ def estimate(vertices: Sequence[Vertex]) -> None:
         else:
             vertex.own_cost = _OWN_COSTS.get(kind, 1)
         if kind == REDUCE:
-            vertex.loops = bool(vertex.reduced > RUN or vertex.size < MIN_UNROLLED_POINTS or vertex.hints)
+            vertex.loops = bool(vertex.hints) or not is_unrolled(vertex.reduced, vertex.size)
             vertex.divisible = _is_divisible(vertex)
         vertex.loops |= kind == SCAN
         if kind == UPDATE:

@@ -11,9 +11,8 @@ from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.layout import Layout, Shape, dense
 from lazyarr.graph.node import REDUCE, SCAN, SCATTER
-from lazyarr.ir.kernel import Grouping
 from lazyarr.ir.nests import PARALLEL, REDUCED
-from lazyarr.ir.tiles import grouping_of
+from lazyarr.ir.tiles import Grouping, grouping_of
 from lazyarr.ops.reducers import reducer
 
 # A piecewise vertex cuts a nest into a grid of cells. A periodic stencil in three dimensions needs 27.

@@ -9,9 +9,9 @@ from lazyarr.fusion import choices
 from lazyarr.fusion.groups import Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.graph.layout import Layout, dense, through
-from lazyarr.ir.kernel import SHORT_REDUCTION, TILE, TINY_AXIS, Access, Phase
+from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED, span
-from lazyarr.ir.tiles import fill
+from lazyarr.ir.tiles import SHORT_REDUCTION, TILE, TINY_AXIS, fill
 from lazyarr.ops.reducers import reducer
 
 

@@ -15,15 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.ir.nests import PARALLEL
+from lazyarr.ir.tiles import Grouping
 
-# A reduction of fewer elements than this adds them in order under every schedule, so it can be recomputed anywhere.
-SHORT_REDUCTION = 64
-# Work of this many points is not divided: it takes a few microseconds, and its temporaries fit the inner caches.
-TILE = 8192
-# So many independent rows keep the threads busy without dividing a row.
-MANY_ROWS = 16
-# An axis this short, such as that over x, y and z, is unrolled.
-TINY_AXIS = 4
 # A cell that is so many times smaller than the interior of its nest is an edge.
 EDGE_RATIO = 32
 # A kernel receives each operand, be it an address or a number, in this many bytes.
@@ -97,18 +90,6 @@ class Hints(NamedTuple):
     unroll: int | None
     parallel: tuple[int, ...] | None
     serial: bool
-
-
-class Grouping(NamedTuple):
-    """The order in which the CPU must combine the elements of a reduction whose bits depend on that.
-
-    The reduced loops keep their order and are cut into `blocks`. Each block is reduced by itself, row after row, with
-    the elements of a row dealt out to `lanes` in turn. The lanes are combined in a tree, and then the blocks in order.
-    """
-
-    blocks: tuple[int, ...]  # the tile of each reduced loop
-    lanes: int
-    joined: int  # So many of the last reduced loops make one row.
 
 
 class Phase(NamedTuple):

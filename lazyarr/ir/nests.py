@@ -3,8 +3,6 @@
 # The role of a loop. Iterations of a parallel loop are independent, so it can be moved, tiled and vectorised.
 PARALLEL, REDUCED, SCANNED = "p", "r", "s"
 
-# On the CPU a scatter of fewer points than this adds floats in order, and so has NumPy's bits.
-ORDERED_SCATTER = 1 << 18
 # Results up to this size are worth keeping just in case, and are copied to the caller.
 SMALL_BYTES = 1 << 16
 

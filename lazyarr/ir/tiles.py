@@ -8,10 +8,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from lazyarr.ir.kernel import MANY_ROWS, SHORT_REDUCTION, TILE, TINY_AXIS, Grouping
 from lazyarr.ir.nests import PARALLEL, REDUCED
 
+# A reduction of fewer elements than this adds them in order under every schedule, so it can be recomputed anywhere.
+SHORT_REDUCTION = 64
+# Work of this many points is not divided: it takes a few microseconds, and its temporaries fit the inner caches.
+TILE = 8192
+# So many independent rows keep the threads busy without dividing a row.
+MANY_ROWS = 16
+# An axis this short, such as that over x, y and z, is unrolled.
+TINY_AXIS = 4
+# Elements are summed in runs of this many. NumPy's pairwise sum has runs of 16 at its leaves, too.
+RUN = 16
+# A reduction of one run is unrolled if it has enough results to repay a kernel for that one length.
+MIN_UNROLLED_RESULTS = 256
 # Large nests get about this many tasks: enough to balance the threads, few enough for long runs through memory.
 TASKS = 256
 # Ctrl-C is seen between tasks.
@@ -28,11 +40,37 @@ MIN_BLOCK = 256
 LONG_ROW = 256
 # The most elements that a task keeps in scratch space on their way into a reduction.
 MAX_STAGED = 1 << 19
+MAX_PRIVATE_COPIES = 32
+# A scatter of fewer points than this adds floats in order, and so has NumPy's bits.
+ORDERED_SCATTER = 1 << 18
+
+
+class Grouping(NamedTuple):
+    """The order in which the CPU must combine the elements of a reduction whose bits depend on that.
+
+    The reduced loops keep their order and are cut into `blocks`. Each block is reduced by itself, row after row, with
+    the elements of a row dealt out to `lanes` in turn. The lanes are combined in a tree, and then the blocks in order.
+    """
+
+    blocks: tuple[int, ...]  # the tile of each reduced loop
+    lanes: int
+    joined: int  # So many of the last reduced loops make one row.
 
 
 def task_points(volume: int) -> int:
     """How many of a nest's points make one task."""
     return min(max(TILE, volume // TASKS), MAX_TASK_POINTS)
+
+
+def is_unrolled(count: int, results: int) -> bool:
+    """Whether a reduction of `count` elements for each result takes no loop, and so is one run whatever its shape."""
+    return count <= RUN and results >= MIN_UNROLLED_RESULTS
+
+
+def private_copies(points: int, size: int, is_exact: bool) -> int:
+    """How many tasks share a scatter that combines `points` values into `size`, each in a copy of its own."""
+    copies = min(MAX_PRIVATE_COPIES, points // max(TILE, 4 * size))
+    return max(copies, 1) if is_exact or points >= ORDERED_SCATTER else 1
 
 
 def fill(extents: Sequence[int], points: int) -> tuple[int, ...]:

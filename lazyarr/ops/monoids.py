@@ -25,6 +25,11 @@ MONOIDS: dict[str, float | None] = {
 }
 
 
+def is_exact(name: str, dtype: DType) -> bool:
+    """Whether it is a monoid that gives the same bits in any order, in NumPy's loops as in ours."""
+    return name in MONOIDS and dtype.kind != "c" and (dtype.kind != "f" or name not in ("add", "multiply"))
+
+
 def identity_of(name: str, dtype: DType) -> float:
     """The number that leaves every value of `dtype` as it is under the monoid `name`."""
     if (number := MONOIDS[name]) is not None:

@@ -16,9 +16,6 @@ from lazyarr.ops.monoids import identity_of
 
 State = Sequence[Value]
 
-# Elements are taken in runs of this many. NumPy's pairwise sum has runs of 16 at its leaves, too.
-RUN = 16
-
 
 class Reducer:
     """Reduces elements of `dtype`, each given as `arity` operands.

@@ -17,9 +17,10 @@ from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.threads import Space
+from lazyarr.ir.tiles import RUN
 from lazyarr.ir.types import U32, U64
 from lazyarr.ops.elements import Element, parts
-from lazyarr.ops.reducers import RUN, reducer
+from lazyarr.ops.reducers import reducer
 
 
 class Bundle:

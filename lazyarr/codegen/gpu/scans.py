@@ -27,9 +27,10 @@ from lazyarr.codegen.gpu.passes import (
 )
 from lazyarr.codegen.gpu.target import Target
 from lazyarr.ir.builder import Values
-from lazyarr.ir.kernel import SHORT_REDUCTION, Phase
+from lazyarr.ir.kernel import Phase
 from lazyarr.ir.nests import PARALLEL, SCANNED
 from lazyarr.ir.ssa import Value
+from lazyarr.ir.tiles import SHORT_REDUCTION
 from lazyarr.ops.reducers import Monoid
 
 

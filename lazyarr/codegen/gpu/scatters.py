@@ -11,10 +11,11 @@ from lazyarr.codegen.gpu.passes import NO_SLOT, Allocate, Part, Pass, aligned, c
 from lazyarr.codegen.gpu.target import Target
 from lazyarr.codegen.storage import decode, encode, load_element, store_element
 from lazyarr.ir.builder import Values
-from lazyarr.ir.kernel import SHORT_REDUCTION, Access, Output, Phase, Term
+from lazyarr.ir.kernel import Access, Output, Phase, Term
 from lazyarr.ir.nests import PARALLEL, REDUCED, dense_strides
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.threads import Space
+from lazyarr.ir.tiles import SHORT_REDUCTION
 from lazyarr.ir.types import F64, U32, U64
 from lazyarr.ops.elements import STORED, DType, Element, from_parts, parts
 from lazyarr.ops.reducers import Monoid, reducer

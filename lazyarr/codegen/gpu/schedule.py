@@ -33,8 +33,9 @@ from lazyarr.codegen.gpu.passes import (
 )
 from lazyarr.codegen.gpu.target import Target
 from lazyarr.codegen.pieces import moved, take_apart
-from lazyarr.ir.kernel import SHORT_REDUCTION, Access, Phase, Stage
+from lazyarr.ir.kernel import Access, Phase, Stage
 from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED, dense_strides, span
+from lazyarr.ir.tiles import SHORT_REDUCTION
 
 # Vectors copy the body. Beyond so many terms in all the copies, a kernel is not waiting for memory.
 MAX_VECTOR_TERMS = 128

@@ -19,8 +19,8 @@ from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ir.ssa import Value
 from lazyarr.ir.threads import Space
+from lazyarr.ir.tiles import RUN
 from lazyarr.ir.types import U8
-from lazyarr.ops.reducers import RUN
 
 # The side of a transposed tile. Its rows are one element longer, so that a column lies in different banks.
 SIDE = 32

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.core.context import answers
-from lazyarr.engine.unfused import exact_ufunc
+from lazyarr.engine.operations import exact_ufunc
 from lazyarr.frontend.recording.operands import BOOL, WEAK
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType

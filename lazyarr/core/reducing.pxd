@@ -1,0 +1,4 @@
+from lazyarr.core.node cimport Node
+
+
+cdef bint reduce(Node node) except -1

@@ -1,0 +1,164 @@
+"""The interpreter's instructions. A step calls one inner loop on a block of elements, wherever its operands have them.
+
+Each operand has a cursor of its own, so they need not agree on a shape: a call ends where any of their rows does.
+"""
+
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy
+
+from lazyarr.core.api cimport MAX_AXES
+
+
+cdef struct Cursor:
+    char* data
+    intp left  # in this row
+    intp index[MAX_AXES]  # on the other axes
+
+cdef struct Pair:
+    uint64_t low, high
+
+ctypedef fused Bits:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+    Pair
+
+cdef intp ENDLESS = 1LL << 62
+
+
+cdef inline void seek(Cursor* cursor, Place* place, intp start, char* scratch) noexcept nogil:
+    cdef int last = place.walk.ndim - 1, axis
+    if last < 1:
+        cursor.data, cursor.left = block_at(place, start, scratch), ENDLESS
+        return
+    cdef intp within = start % place.walk.extents[last], row = start // place.walk.extents[last]
+    cursor.data, cursor.left = place.data + within * place.step, place.walk.extents[last] - within
+    for axis in reversed(range(last)):
+        cursor.index[axis], row = row % place.walk.extents[axis], row // place.walk.extents[axis]
+        cursor.data += cursor.index[axis] * place.walk.steps[axis] * place.size
+
+
+cdef inline void advance(Cursor* cursor, Place* place, intp count) noexcept nogil:
+    cdef int last = place.walk.ndim - 1, axis
+    cursor.data, cursor.left = cursor.data + count * place.step, cursor.left - count
+    if cursor.left:
+        return
+    cursor.left = place.walk.extents[last]
+    cursor.data -= cursor.left * place.step
+    for axis in reversed(range(last)):
+        cursor.index[axis] += 1
+        cursor.data += place.walk.steps[axis] * place.size
+        if cursor.index[axis] < place.walk.extents[axis]:
+            return
+        cursor.index[axis] = 0
+        cursor.data -= place.walk.extents[axis] * place.walk.steps[axis] * place.size
+
+
+cdef void run_steps(Step* steps, int count, intp start, intp length, char* scratch) noexcept nogil:
+    """The elements from `start` on, of which there are at most `BLOCK`."""
+    for k in range(count):
+        if steps[k].action == CALL:
+            call(steps + k, start, length, scratch)
+        else:
+            transfer(steps[k].action, steps[k].places, block_at(steps[k].places + 1, start, scratch), start, length,
+                     scratch)
+
+
+cdef inline void call(Step* step, intp start, intp length, char* scratch) noexcept nogil:
+    cdef Cursor cursors[MAX_OPERANDS]
+    cdef char* data[MAX_OPERANDS]
+    cdef intp steps[MAX_OPERANDS]
+    cdef intp count
+    cdef int k
+    for k in range(step.count):
+        seek(cursors + k, step.places + k, start, scratch)
+        steps[k] = step.places[k].step
+    while length:
+        count = length
+        for k in range(step.count):
+            data[k], count = cursors[k].data, min(count, cursors[k].left)
+        step.loop(data, &count, steps, step.extra)
+        length -= count
+        for k in range(step.count if length else 0):
+            advance(cursors + k, step.places + k, count)
+
+
+cdef void transfer(Action action, Place* place, char* block, intp start, intp length, char* scratch) noexcept nogil:
+    """Whole rows along the last axis but one move together, as each may have only two or three elements."""
+    cdef Cursor cursor
+    cdef int outer = place.walk.ndim - 2
+    cdef intp count, rows, pitch = place.walk.steps[outer] * place.size if outer >= 0 else 0
+    cdef intp size = 8 if action == COUNT else place.size
+    seek(&cursor, place, start, scratch)
+    while length:
+        count, rows = min(length, cursor.left), 1
+        if outer >= 0 and count == place.walk.extents[outer + 1]:
+            rows = min(length // count, place.walk.extents[outer] - cursor.index[outer])
+        if action == COUNT:
+            count_rows(<int64_t*>block, <int64_t>cursor.data, place.step, pitch, count, rows)
+        elif action == LOAD:
+            copy_rows(block, size, size * count, cursor.data, place.step, pitch, count, rows, size)
+        else:
+            copy_rows(cursor.data, place.step, pitch, block, size, size * count, count, rows, size)
+        block, length = block + rows * count * size, length - rows * count
+        if rows > 1:
+            cursor.index[outer] += rows - 1
+            cursor.data += (rows - 1) * pitch
+        advance(&cursor, place, count)
+
+
+cdef inline void count_rows(int64_t* target, int64_t first, intp step, intp pitch, intp n, intp rows) noexcept nogil:
+    for row in range(rows):
+        for k in range(n):
+            target[row * n + k] = first + row * pitch + k * step
+
+
+cdef void copy_rows(
+    char* target, intp write, intp below, char* source, intp read, intp pitch, intp n, intp rows, intp size
+) noexcept nogil:
+    if read == write == size and n * size >= 32:
+        for row in range(rows):
+            memcpy(target + row * below, source + row * pitch, n * size)
+    elif size == 8:
+        move_rows(<uint64_t*>target, write // 8, below // 8, <uint64_t*>source, read // 8, pitch // 8, n, rows)
+    elif size == 4:
+        move_rows(<uint32_t*>target, write // 4, below // 4, <uint32_t*>source, read // 4, pitch // 4, n, rows)
+    elif size == 1:
+        move_rows(<uint8_t*>target, write, below, <uint8_t*>source, read, pitch, n, rows)
+    elif size == 2:
+        move_rows(<uint16_t*>target, write // 2, below // 2, <uint16_t*>source, read // 2, pitch // 2, n, rows)
+    else:
+        move_rows(<Pair*>target, write // 16, below // 16, <Pair*>source, read // 16, pitch // 16, n, rows)
+
+
+cdef inline void move_rows(
+    Bits* target, intp write, intp below, Bits* source, intp read, intp pitch, intp n, intp rows
+) noexcept nogil:
+    """The longer loop goes inside."""
+    cdef Bits value
+    if n < rows:
+        n, write, read, rows, below, pitch = rows, below, pitch, n, write, read
+    for _ in range(rows):
+        if read == 0 and write == 1:
+            value = source[0]
+            for k in range(n):
+                target[k] = value
+        else:
+            for k in range(n):
+                target[k * write] = source[k * read]
+        target, source = target + below, source + pitch
+
+
+cdef void copy_around(char* target, Place* source, Place* region, intp length) noexcept nogil:
+    """Copy `length` elements from a place of one row, but for the dense, rising rows of a `region` of the target."""
+    cdef Cursor cursor
+    cdef intp done = 0, size = source.size, start, rows = 1, row = region.walk.extents[region.walk.ndim - 1]
+    for axis in range(region.walk.ndim - 1):
+        rows *= region.walk.extents[axis]
+    seek(&cursor, region, 0, NULL)
+    for k in range(rows + 1):
+        start = (cursor.data - target) // size if k < rows else length
+        copy_rows(target + done * size, size, 0, block_at(source, done, NULL), source.step, 0, start - done, 1, size)
+        done = start + row
+        advance(&cursor, region, row)

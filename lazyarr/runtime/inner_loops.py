@@ -1,0 +1,63 @@
+"""Kernels of one operation, which the interpreter calls as inner loops. The usual ones are built with the package."""
+
+from __future__ import annotations
+
+import functools
+import marshal
+import os
+import sys
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from lazyarr.ops.elements import DType
+from lazyarr.runtime import loader
+
+if TYPE_CHECKING:
+    from lazyarr.runtime.loader import Code
+
+Loop: TypeAlias = "tuple[Code, bytes, int, int]"  # with its table, its lanes and its cost
+
+# The processors that have a library, best first: LLVM's name, and the features as NumPy names them.
+# All have FMA, as the bits of a math function depend on that alone.
+LEVELS = {
+    "x86-64-v4": ("AVX2", "FMA3", "F16C", "AVX512F", "AVX512CD", "AVX512VL", "AVX512BW", "AVX512DQ"),
+    "x86-64-v3": ("AVX2", "FMA3", "F16C"),
+    "generic": ("ASIMD",),
+}
+
+
+def library_path(level: str) -> str:
+    return os.path.join(os.path.dirname(__file__), f"{level}.loops")
+
+
+def key_of(name: str, dtypes: tuple[DType, ...]) -> str:
+    """Neither `where` nor its result looks at the bits, so one loop serves all dtypes of a size."""
+    kinds = [f"u{x.itemsize}" if name == "where" and x.itemsize < 16 else x.str[1:] for x in dtypes]
+    return " ".join([name, *kinds])
+
+
+@functools.cache
+def _library() -> dict[str, Any]:
+    features = sys.modules["numpy._core._multiarray_umath"].__cpu_features__
+    for level, needed in LEVELS.items():
+        if all(map(features.get, needed)) and os.path.exists(library_path(level)):
+            with open(library_path(level), "rb") as file:
+                return marshal.loads(file.read())  # type: ignore[no-any-return]
+    return {}
+
+
+def built(name: str, dtypes: tuple[DType, ...]) -> Loop | None:
+    entry = _library().get(key_of(name, dtypes))
+    return entry and (loader.load(entry[0]), *entry[1:])
+
+
+def compiled(name: str, dtypes: tuple[DType, ...]) -> Loop:
+    """For this processor, through the cache."""
+    from lazyarr.runtime import cache, jit
+
+    def build() -> bytes:
+        from lazyarr.runtime.loop_library import compile_loop
+
+        return marshal.dumps(compile_loop(name, dtypes, jit.host()))
+
+    code, table, lanes, cost = marshal.loads(cache.binary((key_of(name, dtypes), jit.host(), jit.version()), build)[0])
+    return jit.load(code), table, lanes, cost

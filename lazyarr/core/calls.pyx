@@ -6,6 +6,7 @@ from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
+from lazyarr.core cimport clock
 from lazyarr.core.api cimport (
     MAX_AXES, PyObject_Vectorcall, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS, PyVectorcall_NARGS, elements,
     is_numpy_integer
@@ -14,6 +15,7 @@ from lazyarr.core.arguments cimport MAX_NESTING, Call, is_atom, ours, take, take
 from lazyarr.core.array cimport is_numpy, types
 from lazyarr.core.context cimport SLOW, asks, current, lock
 from lazyarr.core.layout cimport Walk, broadcast, walk_of
+from lazyarr.core.lines cimport call_from_here
 from lazyarr.core.node cimport holders
 
 cdef extern from "Python.h":
@@ -158,11 +160,24 @@ cpdef bint is_refused_write(error) except -1:
 
 
 cdef object call(Routine routine, PyObject** args, size_t count, PyObject* names):
+    return timed_call(routine, args, count, names) if clock.running else first_way(routine, args, count, names)
+
+
+cdef object timed_call(Routine routine, PyObject** args, size_t count, PyObject* names):
+    """A listed routine takes the long way only for the profile's sake, and times NumPy's part itself."""
+    cdef clock.Mark mark = clock.begin()
+    try:
+        return first_way(routine, args, count, names)
+    finally:
+        clock.end_call(mark, clock.PROFILING if routine.listed else clock.NUMPY)
+
+
+cdef inline object first_way(Routine routine, PyObject** args, size_t count, PyObject* names):
     cdef intp positional = PyVectorcall_NARGS(count)
     value = SLOW if routine.shortcut is None else routine.shortcut.call(routine, args, positional, names)
     if value is SLOW and not (routine.listed and get_value(asks.profiles)):
         value = routine.at_once(args, positional, names, routine.unlimited)
-    return PyObject_Vectorcall(routine.general, args, count, names) if value is SLOW else value
+    return call_from_here(routine.general, args, count, names) if value is SLOW else value
 
 
 cdef bint is_large(Routine routine, Call* call) except -1:

@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.string cimport memcpy
 
+from lazyarr.core cimport clock
 from lazyarr.core.api cimport (
     MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, move, new_array,
     numpys_set_item
@@ -111,6 +112,33 @@ def narrowed(Layout layout not None, key):
 
 
 cdef object get_item(array, key):
+    return _timed_get(array, key) if clock.running else _get(array, key)
+
+
+cdef int set_item(array, key, value) except -1:
+    return _timed_set(array, key, value) if clock.running else _set(array, key, value)
+
+
+cdef object _timed_get(array, key):
+    """To take a view of a lazy array counts as recording."""
+    cdef clock.Mark mark = clock.begin()
+    item = None
+    try:
+        item = _get(array, key)
+        return item
+    finally:
+        clock.end_call(mark, clock.RECORDING if type(item) is types.lazy else clock.NUMPY)
+
+
+cdef int _timed_set(array, key, value) except -1:
+    cdef clock.Mark mark = clock.begin()
+    try:
+        _set(array, key, value)
+    finally:
+        clock.end_call(mark, clock.NUMPY)
+
+
+cdef object _get(array, key):
     cdef Part part
     cdef Operand whole
     cdef cnp.ndarray host
@@ -212,7 +240,7 @@ def compacted(cnp.ndarray values not None, cnp.ndarray mask not None):
     return buffer, count
 
 
-cdef int set_item(array, key, value) except -1:
+cdef int _set(array, key, value) except -1:
     cdef Part part
     cdef Operand whole, source
     cdef Layout layout = None

@@ -19,6 +19,8 @@ cdef class Node:
     cdef public object hints, fault
     cdef public bint seen  # It has been computed before, and not kept.
     cdef readonly size_t serial  # Later nodes have higher ones.
+    cdef readonly object code  # of the user's line that recorded it. Only the last node of an operation has one.
+    cdef readonly int offset  # of that line's instruction in the code
     cdef double value[2]  # of a scalar
     cdef size_t visit  # the last search of the graph that found it, and what that has noted
     cdef intp number, uses

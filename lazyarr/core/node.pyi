@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ class Node:
     fault: Any
     seen: bool
     serial: int
+    code: CodeType | None
+    offset: int
     def __init__(self, kind: str, attr: Any, args: tuple[Node, ...], shape: Any, size: int, type: _DType) -> None: ...
     def settle(self, buffer: Any) -> None: ...
 

@@ -14,8 +14,10 @@ from cpython.object cimport PyObject
 from libc.string cimport memcpy
 
 from lazyarr.core cimport buffer as buffers
+from lazyarr.core cimport clock
 from lazyarr.core.buffer cimport Buffer, adopt, allocate
 from lazyarr.core.context cimport asks, lock
+from lazyarr.core.lines cimport sign
 from lazyarr.core.node cimport MAP, holders, in_memory, shares_memory
 
 
@@ -96,6 +98,9 @@ cdef class Watch:
             (<Storage>self.newest).later = <void*>storage
         storage.earlier, self.newest = self.newest, <void*>storage
         self.operations += 1
+        sign(storage.node)
+        if clock.running:
+            clock.count_operation()
         self.site = self.site << 2 ^ <size_t>hash(storage.node.attr if storage.node.kind is MAP else storage.node.kind)
         if self.operations >= self.due or buffers.allocated >= self.due_bytes:
             asks.check_pending(fresh)

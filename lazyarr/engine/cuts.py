@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from lazyarr.core.clock import Activity, spending
 from lazyarr.core.context import lock
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine import stored
@@ -23,7 +24,7 @@ _chosen: dict[tuple[Any, ...], list[int]] = {}  # by the key of a graph
 
 def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
     """Of distinct nodes, those that pin memory and those that are `depth` deep. Without a depth, only if any pins."""
-    with lock:
+    with lock, spending(Activity.PLANNING):
         graph = Graph(pending)
         key = graph.numbers, graph.names, len(pending), depth
         if key not in _chosen:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.buffer import Buffer, adopt, allocate, count_allocated
+from lazyarr.core.clock import Activity, spending
 from lazyarr.core.context import answers, current, lock, tapes
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.launch import Failed
@@ -35,7 +36,7 @@ def evaluate(
 
     With `export`, a large root may stay pending, and the buffer that it was computed into is returned instead.
     """
-    with lock:
+    with lock, spending(Activity.PLANNING):
         while pending := [node for node in (dict.fromkeys(roots) if len(roots) > 1 else roots) if node.buffer is None]:
             if tapes:
                 before_evaluating(pending)
@@ -77,7 +78,7 @@ def _run(graph: Graph, roots: list[Node], device: str, export: bool, asked: bool
     else:
         if not settings.only_cpu:
             _bring(graph.nodes.copy(), device)
-        with unfused.listed(graph) if profiling.active() else _UNLISTED:
+        with profiling.running_kernels(unfused.listed(graph)) if profiling.active() else _UNLISTED:
             run_unfused(graph.nodes, roots)
         return {}
     bring = None if settings.only_cpu else lambda operands: _bring(operands, device)
@@ -109,7 +110,7 @@ def _run_extern(step: Node) -> None:
     operands = [unfused.values(arg, layout) for arg, layout in zip(step.args, layouts)]
     start = time.perf_counter()
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), spending(Activity.NUMPY, place):
             values = function(*operands)
     except Exception as error:
         error.add_note(f"{name} was called at {place}")

@@ -6,6 +6,7 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+from lazyarr.core.clock import Activity, spending
 from lazyarr.engine import profiling
 from lazyarr.engine.batches import destroys, in_batches
 from lazyarr.engine.runnable import BatchOutline, Listed, Runnable
@@ -28,7 +29,8 @@ class Compiled:
         for stage in (stage for kernel in job.kernels for stage in kernel.stages) if checked else ():
             for phase in stage.phases:
                 verify_phase(phase, nbytes)
-        self.executable = device.compile(job)
+        with spending(Activity.COMPILING):
+            self.executable = device.compile(job)
         self.listed: list[Listed] = [
             (name, own / (job.work or 1), sum(inputs.values()), written, temporary)
             for (name, inputs, written, temporary), own in zip(map(summarise, launches), works)

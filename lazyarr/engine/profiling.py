@@ -1,4 +1,4 @@
-"""`profile`: a record of the launches, unfused runs, compiles, transfers and fallbacks in a block of code."""
+"""`profile`: a record of what ran in a block of code, and of where the time went, by the user's lines."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from types import FrameType
-from typing import NamedTuple
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
 
-from lazyarr.core.context import asks
+from lazyarr.core.clock import Activity, Ledger, spending, spent
+from lazyarr.core.context import answers, asks
+from lazyarr.core.lines import line_number, user_site
 from lazyarr.runtime.device import transfer_listeners
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(contextlib.__file__) + os.sep
 MAX_NAMED = 6
+ACTIVITIES = ("recording", "planning", "compiling", "kernels", "numpy", "transfers")  # in the order of `Activity`
+NO_LINE = "<no user code>"  # the place of what happens in a library's own thread
 
 
 class Launch(NamedTuple):
@@ -59,25 +64,37 @@ class Profile:
         self.compiles: list[Compile] = []
         self.transfers: list[Transfer] = []
         self.fallbacks: list[Fallback] = []
+        self._ledger = Ledger()
+
+    @property
+    def lines(self) -> dict[str, dict[str, float]]:
+        """The seconds of each activity at each of the user's lines, in the order of the source."""
+        found: dict[str, dict[str, float]] = {}
+        for site, seconds in self._ledger.entries():
+            row = found.setdefault(site if isinstance(site, str) else place_of(*site), dict.fromkeys(ACTIVITIES, 0.0))
+            for activity, own in zip(ACTIVITIES, seconds):
+                row[activity] += own
+        return {place: found[place] for place in sorted(found, key=source_order)}
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """Of each activity, of `profiling` itself, of the `remainder`, and the `total` time of the block."""
+        rows = self.lines.values()
+        sums, total = {x: sum((row[x] for row in rows), 0.0) for x in ACTIVITIES}, self._ledger.elapsed
+        sums["profiling"] = self._ledger.profiling
+        return sums | {"remainder": max(total - sum(sums.values()), 0.0), "total": total}
 
     def __repr__(self) -> str:
-        lines = [f"{'event':9}{'count':>6}{'ms':>10}{'GB/s':>7}  what and where"]
-        kinds = {
+        from lazyarr.engine import tables
+
+        events: dict[str, list[Any]] = {
             "launch": self.launches,
             "unfused": self.unfused,
             "compile": self.compiles,
             "transfer": self.transfers,
             "fallback": self.fallbacks,
         }
-        for kind, events in kinds.items():
-            rows: dict[tuple[str, str], tuple[int, float, int]] = {}
-            for event in events:  # type: ignore[attr-defined]
-                count, seconds, moved = rows.get(event[:2], (0, 0.0, 0))
-                rows[event[:2]] = count + 1, seconds + event.seconds, moved + sum(event[3:5])
-            for (name, place), (count, seconds, moved) in rows.items():
-                speed = f"{moved / seconds / 1e9:.1f}" if moved and seconds else ""
-                lines.append(f"{kind:9}{count:6}{seconds * 1e3:10.3f}{speed:>7}  {name} at {place}")
-        return "\n".join(lines)
+        return f"{tables.of_events(events)}\n\n{tables.of_times(self.lines, self.seconds)}"
 
 
 _active: ContextVar[tuple[Profile, ...]] = ContextVar("lazyarr.profiles", default=())
@@ -90,9 +107,17 @@ def profile() -> Iterator[Profile]:
     record = Profile()
     token = _active.set((*active(), record))
     try:
-        yield record
+        with record._ledger:
+            yield record
     finally:
         _active.reset(token)
+
+
+@contextlib.contextmanager
+def running_kernels(listing: contextlib.AbstractContextManager[None]) -> Iterator[None]:
+    """Charge a block to kernels, and the `listing` that goes around it to profiling."""
+    with spending(Activity.PROFILING), listing, spending(Activity.KERNELS):
+        yield
 
 
 @contextlib.contextmanager
@@ -120,6 +145,7 @@ def later_fallback(name: str) -> Callable[[float], None]:
 
 
 def _note_transfer(name: str, seconds: float, nbytes: int) -> None:
+    spent(Activity.TRANSFERS, seconds)
     for record in active():
         record.transfers.append(Transfer(name, user_line(), seconds, nbytes))
 
@@ -134,14 +160,30 @@ def abridged(operations: Iterable[str]) -> str:
     return ", ".join(names)
 
 
-def user_frame() -> FrameType:
-    """The innermost frame that is not lazyarr's own."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith((PACKAGE, contextlib.__file__)):
-        frame = frame.f_back
-    return frame
+@answers
+def is_user_module(names: dict[str, Any]) -> bool:
+    """Whether these globals are neither ours nor a library's. An installed module that imports lazyarr is a user's."""
+    name, file = names["__name__"], str(names.get("__file__"))
+    if file.startswith(PACKAGE):
+        return False
+    if f"-packages{os.sep}" in file:
+        return name == "__main__" or imports_lazyarr(names)
+    is_standard = name.partition(".")[0] in sys.stdlib_module_names
+    return not (is_standard and ("__file__" not in names or file.startswith(_STANDARD_LIBRARY)))
+
+
+def imports_lazyarr(names: dict[str, Any]) -> bool:
+    return any(type(x) is ModuleType and x.__name__.startswith("lazyarr") for x in list(names.values()))
 
 
 def user_line() -> str:
-    frame = user_frame()
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return place_of(*user_site())
+
+
+def place_of(code: CodeType | None, offset: int) -> str:
+    return NO_LINE if code is None else f"{code.co_filename}:{line_number(code, offset)}"
+
+
+def source_order(place: str) -> tuple[str, int]:
+    file, _, number = place.rpartition(":")
+    return file, int(number) if file else 0

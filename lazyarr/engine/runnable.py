@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
+from lazyarr.core.clock import Activity, spending
 from lazyarr.core.launch import Batch, Launcher
 from lazyarr.engine import profiling
 from lazyarr.runtime.device import Device
@@ -33,13 +34,15 @@ class Runnable:
     @contextlib.contextmanager
     def timed(self, number: int) -> Iterator[None]:
         """Tell the profiles of a batch's launches, which share its time by their work."""
-        self.device.synchronize()
-        start = time.perf_counter()
-        yield
-        self.device.synchronize()
-        seconds = time.perf_counter() - start
-        *_, launches = self.outline[0][number]
-        for name, share, *traffic in launches:
-            launch = profiling.Launch(name, profiling.user_line(), seconds * share, *traffic)
-            for profile in profiling.active():
-                profile.launches.append(launch)
+        with spending(Activity.KERNELS):
+            self.device.synchronize()
+            start = time.perf_counter()
+            yield
+            self.device.synchronize()
+            seconds = time.perf_counter() - start
+        with spending(Activity.PROFILING):
+            *_, launches = self.outline[0][number]
+            for name, share, *traffic in launches:
+                launch = profiling.Launch(name, profiling.user_line(), seconds * share, *traffic)
+                for profile in profiling.active():
+                    profile.launches.append(launch)

@@ -10,6 +10,7 @@ import marshal
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from lazyarr.core.clock import Activity, spending
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import Mode
@@ -43,8 +44,9 @@ def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, ea
 
 def plan_of(graph: Fingerprint) -> Runnable:
     """For a graph with one root that was written down rather than recorded."""
-    if not (runnable := load(key := repr(graph).encode())):
-        save(key, runnable := _make(graph, 1, False, "cpu", Mode()))
+    with spending(Activity.PLANNING):
+        if not (runnable := load(key := repr(graph).encode())):
+            save(key, runnable := _make(graph, 1, False, "cpu", Mode()))
     return runnable
 
 

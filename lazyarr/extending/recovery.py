@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyarr.core.array import laid_out
+from lazyarr.core.clock import Activity, spending
 from lazyarr.core.recording import snapshot
 from lazyarr.engine import profiling, settings
 from lazyarr.extending.scalar.program import Loop, Program
@@ -86,7 +87,8 @@ class Recovery:
                 reason = self.reasons[max(0, _read(self.explain(self.operands)).max())]
         start = time.perf_counter()
         try:
-            results = self.compute(*operands)
+            with spending(Activity.NUMPY, self.place):
+                results = self.compute(*operands)
         except Exception as error:
             error.add_note(f"{self.name} was called at {self.place}")
             raise

@@ -104,8 +104,8 @@ class _Globals(dict[str, Any]):
     """A live view of a module's names, in which NumPy is lazyarr."""
 
     def __init__(self, names: dict[str, Any]) -> None:
-        # The interpreter reads these without asking `__missing__`.
-        super().__init__({name: names[name] for name in ("__name__", "__package__", "__spec__") if name in names})
+        # The interpreter and the core read these without asking `__missing__`.
+        super().__init__({x: names[x] for x in ("__name__", "__file__", "__package__", "__spec__") if x in names})
         self["__builtins__"] = names.get("__builtins__", __builtins__)
         self.names = names
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyarr.core.array import borrowed, hosted
+from lazyarr.core.clock import Activity, spending
 from lazyarr.engine import profiling
 from lazyarr.frontend import policy
 from lazyarr.frontend.api import results
@@ -36,7 +37,7 @@ def lend(original: NDArray[Any]) -> Array:
 
 def run_plainly(name: str, call: Callable[[], Any]) -> Any:
     """For a user's function that must have NumPy's own arrays. The profile lists it as a fallback."""
-    with profiling.fallback(name):
+    with profiling.fallback(name), spending(Activity.NUMPY):
         return call()
 
 

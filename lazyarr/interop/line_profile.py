@@ -1,4 +1,4 @@
-"""The table of `--profile`: what each line of the program made lazyarr do."""
+"""The table of `--profile`: the time of each line of the program, and what it made lazyarr do."""
 
 from __future__ import annotations
 
@@ -8,102 +8,94 @@ import os
 import sys
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from lazyarr.engine.profiling import Profile, user_frame
+from lazyarr.core.lines import user_site
+from lazyarr.engine import tables
+from lazyarr.engine.profiling import Fallback, Launch, Profile
 from lazyarr.frontend.recording import cuts
 from lazyarr.interop.redirection import Program
 
 _QUOTED_WIDTH = 60
-_HEADINGS = ("line", "kernels", "ms", "GB/s", "compile ms", "transfer ms", "fallback ms", "fallbacks", "forced by")
+_HEADINGS = ("launches", "GB/s", "fallbacks", "forced by")
 
-# The code, the offset of the instruction, and the line.
-Site = tuple[CodeType, int, int]
+Site = tuple[CodeType | None, int]  # and the offset of an instruction
 
 
 class _Row:
     def __init__(self) -> None:
-        self.seconds: defaultdict[str, float] = defaultdict(float)
-        self.kernels = 0
-        self.moved = 0
+        self.launches, self.moved, self.seconds = 0, 0, 0.0
         self.fallbacks: Counter[str] = Counter()
-        self.causes: dict[tuple[Site, bool], None] = {}
+        self.causes: dict[tuple[int, int, bool], Site] = {}  # To hash code takes long, so its `id` is in the key.
+
+    def cells(self) -> tuple[str, ...]:
+        speed = f"{self.moved / self.seconds / 1e9:.1f}" if self.seconds else ""
+        fallbacks = ", ".join(x if n == 1 else f"{x} x{n}" for x, n in self.fallbacks.items())
+        causes = ("the limit on pending work" if cut else _quoted(*x) for (_, _, cut), x in self.causes.items())
+        return str(self.launches or ""), speed, fallbacks, "; ".join(dict.fromkeys(causes))
 
 
 class _Tally(list[Any]):
     """Stands for one of a profile's lists. It keeps no events, so a long run takes no more memory than a short one."""
 
-    def __init__(self, table: LineProfile, kind: str) -> None:
-        self.table, self.kind = table, kind
+    def __init__(self, count: Callable[[Any], None] = lambda event: None) -> None:
+        self.count_event = count
 
     def append(self, event: Any) -> None:
-        self.table.count(self.kind, event)
+        self.count_event(event)
 
     def __setitem__(self, _: Any, events: Any) -> None:
-        """A fallback has run, which was listed when it was called."""
-        (event,) = events
-        with self.table.lock:
-            self.table.row_of_place.get(event.place, _Row()).seconds[self.kind] += event.seconds
+        """A fallback has run, which was counted when it was called."""
 
 
 class LineProfile:
     def __init__(self, profile: Profile, program: Program) -> None:
-        self.program, self.process = program, os.getpid()
-        self.rows: defaultdict[tuple[str, int], _Row] = defaultdict(_Row)
-        self.row_of_place: dict[str, _Row] = {}
+        self.profile, self.program, self.process = profile, program, os.getpid()
+        self.rows: defaultdict[str, _Row] = defaultdict(_Row)
         self.lock = threading.RLock()
-        for kind in ("launches", "compiles", "transfers", "fallbacks"):
-            setattr(profile, kind, _Tally(self, kind))
-        profile.unfused = profile.launches
+        profile.launches = profile.unfused = _Tally(self.count_launch)
+        profile.fallbacks, profile.compiles, profile.transfers = _Tally(self.count_fallback), _Tally(), _Tally()
 
-    def count(self, kind: str, event: Any) -> None:
-        """An event within a library belongs to the line of the program that called the library."""
+    def count_launch(self, event: Launch) -> None:
         if os.getpid() != self.process:
             return
+        code, offset = site = user_site()
         frame: FrameType | None = sys._getframe()
-        is_cut = False
-        while frame and not self.program.owns(frame.f_globals):
-            is_cut = is_cut or frame.f_code is cuts.check_pending.__code__
+        while frame and frame.f_code is not code and frame.f_code is not cuts.check_pending.__code__:
             frame = frame.f_back
-        frame = frame or user_frame()
         with self.lock:
-            row = self.rows[frame.f_code.co_filename, frame.f_lineno]
-            row.seconds[kind] += event.seconds
-            if kind == "launches":
-                row.kernels += 1
-                row.moved += event.bytes_read + event.bytes_written
-                row.causes[(frame.f_code, frame.f_lasti, frame.f_lineno), is_cut] = None
-            elif kind == "fallbacks":
-                row.fallbacks[event.name] += 1
-                self.row_of_place[event.place] = row
+            row = self.rows[event.place]
+            row.launches += 1
+            row.moved += event.bytes_read + event.bytes_written
+            row.seconds += event.seconds
+            row.causes[id(code), offset, frame is not None and frame.f_code is not code] = site
+
+    def count_fallback(self, event: Fallback) -> None:
+        if os.getpid() == self.process:
+            with self.lock:
+                self.rows[event.place].fallbacks[event.name] += 1
 
     def print(self) -> None:
-        lines: list[tuple[str, ...]] = [_HEADINGS]
+        seconds, lines = self.profile.seconds, self.profile.lines
         with self.lock:
-            for (file, number), row in sorted(self.rows.items()):
-                name = os.path.realpath(file).removeprefix(os.path.join(self.program.root, ""))
-                times = [f"{row.seconds[x] * 1e3:.1f}" if x in row.seconds else "" for x in _TIMED]
-                speed = f"{row.moved / row.seconds['launches'] / 1e9:.1f}" if row.seconds.get("launches") else ""
-                fallbacks = ", ".join(x if n == 1 else f"{x} x{n}" for x, n in row.fallbacks.items())
-                causes = dict.fromkeys("the limit on pending work" if cut else _quoted(x) for x, cut in row.causes)
-                kernels = str(row.kernels or "")
-                lines.append((f"{name}:{number}", kernels, times[0], speed, *times[1:], fallbacks, "; ".join(causes)))
-        widths = [max(map(len, column)) for column in zip(*lines)]
+            details = {place: row.cells() for place, row in self.rows.items()}
+        table = tables.of_times(lines, seconds, self._shortened, _HEADINGS, details)
         if sys.stdout and not sys.stdout.closed:
             sys.stdout.flush()
-        for line in lines:
-            cells = (x.rjust(n) if 0 < k < 7 else x.ljust(n) for k, (x, n) in enumerate(zip(line, widths)))
-            print("  ".join(cells).rstrip(), file=sys.stderr)
+        print(table, file=sys.stderr)
+
+    def _shortened(self, place: str) -> str:
+        file, _, number = place.rpartition(":")
+        return f"{os.path.realpath(file).removeprefix(os.path.join(self.program.root, ''))}:{number}" if file else place
 
 
-_TIMED = ("launches", "compiles", "transfers", "fallbacks")
-
-
-def _quoted(site: Site) -> str:
+def _quoted(code: CodeType | None, offset: int) -> str:
     """The part of the source that needed the values."""
-    code, offset, number = site
+    if code is None:
+        return ""
     first, last, start, stop = next(itertools.islice(code.co_positions(), offset // 2, None))
-    line = linecache.getline(code.co_filename, first or number).encode()
+    line = linecache.getline(code.co_filename, first or 0).encode()
     text = line[start : stop if first == last else None].decode(errors="replace").strip()
     return text if len(text) <= _QUOTED_WIDTH else text[: _QUOTED_WIDTH - 3] + "..."

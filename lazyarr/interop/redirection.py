@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.core.context import limits
+from lazyarr.core.context import asks, limits
+from lazyarr.core.lines import verdicts
 from lazyarr.engine.profiling import PACKAGE
 
 _INSTALLED = ("site-packages", "dist-packages")
@@ -55,7 +56,8 @@ def _directory(path: str) -> str:
 def redirect(root: str) -> Program:
     """For the rest of this process's life."""
     program, lazyarr = Program(root), sys.modules["lazyarr"]
-    limits.unaware = True
+    limits.unaware, asks.is_user_module = True, program.owns
+    verdicts.clear()
     vars(lazyarr)["__version__"] = np.__version__  # Programs test it to find out what NumPy can do.
     plain_import = builtins.__import__
 

@@ -16,7 +16,6 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from lazyarr.engine import profiling, settings
-from lazyarr.interop.line_profile import LineProfile
 from lazyarr.interop.redirection import in_every_thread, redirect
 
 # What is entered here lasts as long as the process: exit handlers are part of the program.
@@ -81,6 +80,8 @@ def main() -> None:
 
     program = redirect(root)
     if options.profile:
+        from lazyarr.interop.line_profile import LineProfile
+
         table = LineProfile(_contexts.enter_context(profiling.profile()), program)
         atexit.register(table.print)
     if options.profile or options.device is not None:

@@ -67,4 +67,4 @@ def test_a_profile_prints_each_event_with_the_users_line():
         la.sort(la.arange(99.0) * 2)
     assert [event.name for event in p.fallbacks] == ["sort"]
     assert p.launches[0].bytes_written == 99 * 8
-    assert all(f"{__file__}:" in line for line in str(p).splitlines()[1:])
+    assert all(f"{__file__}:" in line for line in str(p).split("\n\n")[0].splitlines()[1:])

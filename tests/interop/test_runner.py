@@ -182,11 +182,23 @@ def test_the_profile_says_what_each_line_cost_and_what_forced_it(python, tmp_pat
     assert done.stdout == "0.0 cpu\n", done.stderr
     heading, *lines = done.stderr.splitlines()
     rows = {line.split()[0]: line for line in lines}
-    assert rows.keys() == {f"program.py:{number}" for number in (5, 6, 7, 9)}
-    assert all(word in heading for word in ("kernels", "GB/s", "compile ms", "fallbacks", "forced by"))
-    assert re.fullmatch(r"program.py:5 +1( +\d+\.\d){3} +y\.max\(\)", rows["program.py:5"])
+    assert list(rows) == [*(f"program.py:{n}" for n in (3, 4, 5, 6, 7, 9)), "all", "profiling", "remainder", "total"]
+    columns = "line (ms) recording planning compiling kernels NumPy sum launches GB/s fallbacks forced by"
+    assert heading.split() == columns.split()
+    assert re.fullmatch(r"program.py:4( +\d+\.\d\d){2}", rows["program.py:4"])
+    assert re.fullmatch(r"program.py:5( +\d+\.\d\d){5,6} +1 +\d+\.\d +y\.max\(\)", rows["program.py:5"])
     assert re.search(r" unique +np\.unique\(x \* 2\)$", rows["program.py:6"])
     assert rows["program.py:9"].endswith("statistics.fmean(y[:20_000] + 1)")
+
+
+def test_the_profile_has_no_line_of_a_library_outside_the_programs_folder(python, tmp_path):
+    for folder in "app", "elsewhere":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "elsewhere" / "library.py").write_text("def peak(x):\n    return (x * 2).max()")
+    source = "import sys; sys.path.append('elsewhere')\nimport library, numpy\nlibrary.peak(numpy.ones(100_000))"
+    (tmp_path / "app" / "program.py").write_text(source)
+    done = python("-m", "lazyarr", "--profile", "app/program.py")
+    assert re.findall(r"^\S+:\d+", done.stderr, re.MULTILINE) == ["program.py:3"], done.stderr
 
 
 def test_the_device_holds_in_the_programs_threads(python, tmp_path):

@@ -12,6 +12,7 @@ from lazyarr.core import arguments
 from lazyarr.core.arguments import MAX_NESTING, call_numpy, is_searched
 from lazyarr.core.array import borrowed, hosted, view_of
 from lazyarr.core.calls import is_refused_write
+from lazyarr.core.clock import Activity, spending
 from lazyarr.core.context import answers, limits, lock, tapes
 from lazyarr.engine import profiling
 from lazyarr.frontend.array import Array, Lazy, ndarray
@@ -111,7 +112,8 @@ def _attempt(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str
             elif isinstance(target, np.ndarray):
                 protect_array(target)
         written = {id(x): memory.in_storage(x) for x in targets if type(x) is ndarray and x._writeable}
-        return call_numpy(function, args, kwargs, written)
+        with spending(Activity.NUMPY):
+            return call_numpy(function, args, kwargs, written)
 
 
 @answers

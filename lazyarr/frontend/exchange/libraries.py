@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import os
 import sys
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from lazyarr.core.array import take_over
 from lazyarr.core.buffer import Buffer
 from lazyarr.core.context import answers, lock, tapes
 from lazyarr.core.storage import State
-from lazyarr.engine.profiling import PACKAGE
+from lazyarr.engine.profiling import PACKAGE, imports_lazyarr
 from lazyarr.frontend.array import Array, Lazy, is_lazy, ndarray
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import through_numpy
@@ -39,7 +39,7 @@ def _is_library(caller: FrameType) -> bool:
     """
     file = caller.f_code.co_filename
     if file not in _libraries:
-        aware = any(type(x) is ModuleType and x.__name__.startswith("lazyarr") for x in caller.f_globals.values())
+        aware = imports_lazyarr(caller.f_globals)
         _libraries[file] = file.startswith(PACKAGE) or (f"-packages{os.sep}" in file and not aware)
     return _libraries[file]
 

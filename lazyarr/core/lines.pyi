@@ -1,0 +1,6 @@
+from types import CodeType
+
+verdicts: dict[str, bool]
+
+def line_number(code: CodeType, offset: int) -> int: ...
+def user_site() -> tuple[CodeType | None, int]: ...

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from asv_bench import drop_in
-from benchmarks import charts, checks, small_calls
+from benchmarks import charts, checks, small_calls, whole_programs
 from benchmarks.engines import PEERS, TITLES
 from benchmarks.timing import (
     add_engines_option,
@@ -99,6 +99,23 @@ def report_suite(marker, suite, options):
     return table
 
 
+def programs(options):
+    table = whole_programs.measure_all(options.programs, options.rounds)
+    rows, folders = [], {}
+    for name, times in table.items():
+        folders.setdefault(whole_programs.folder_of(name), {})[name] = times
+    for folder, own in folders.items():
+        cold, warm = (whole_programs.gains(own, column) for column in ("cold", "warm"))
+        rows += [[x, *(f"{t:.2f}" for t in own[x]), f"{cold[x]:.2f}x", f"{warm[x]:.2f}x"] for x in own]
+        means = (f"**{geometric_mean(gains.values()):.2f}x**" for gains in (cold, warm))
+        rows.append([f"**{folder}**, geometric mean", "", "", "", *means])
+    times = markdown(["Program (s)", "NumPy", "Cold", "Warm", "Cold over NumPy", "Warm over NumPy"], rows)
+    ((what, figure),) = checks.run_checks(["imports"])
+    notes = f"Each time is the best of {options.rounds}. {what} takes {figure}."
+    replace(PAGE, "programs", whole_programs.verdict(table), times, notes, setting(["numpy"]))
+    replace(README, "programs", f"{whole_programs.verdict(table)} The machine: {machine()}.")
+
+
 def yardstick(options):
     table = report_suite("yardstick", YARDSTICK, options)
     charts.draw_workloads(table, machine(), DOCS / "speedup-by-workload.png")
@@ -136,10 +153,11 @@ def loops(options):
 
 
 def costs(options):
-    replace(PAGE, "costs", markdown(["Cost", "Figure"], checks.run_checks(checks.CHECKS)), setting(["numpy"]))
+    rows = checks.run_checks(name for name in checks.CHECKS if name != "imports")  # That one is with the programs.
+    replace(PAGE, "costs", markdown(["Cost", "Figure"], rows), setting(["numpy"]))
 
 
-PARTS = {part.__name__: part for part in (yardstick, pipelines, sizes, calls, loops, costs)}
+PARTS = {part.__name__: part for part in (programs, yardstick, pipelines, sizes, calls, loops, costs)}
 
 
 def main():
@@ -149,6 +167,7 @@ def main():
     parser.add_argument("--workloads", nargs="+", choices=names, default=names, metavar="NAME", help="for a trial")
     parser.add_argument("--max-size", type=int, default=SIZES[-1], help="the default needs about 12 GB of memory")
     add_engines_option(parser)
+    whole_programs.add_options(parser)
     options = parser.parse_args()
     if "lazyarr" not in options.engines:
         parser.error("--engines must include lazyarr")

@@ -10,6 +10,7 @@ import marshal
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from lazyarr.core.clock import Activity, spending
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import Mode

@@ -7,13 +7,14 @@ import operator
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lazyarr.core.context import Settings, asks
 from lazyarr.core.context import current as current
 from lazyarr.core.threads import available_cores
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.runtime.device import KINDS, Unavailable, canonical, find, named
 
 # Recording and launching a short pipeline takes about as long as NumPy needs for it at this size.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from lazyarr.core.fingerprint import Graph
 from lazyarr.graph.node import BUFFER, RESULT, Node
+from lazyarr.ir.tuples import NamedTuple
 
 
 class Fingerprint(NamedTuple):

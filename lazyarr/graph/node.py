@@ -24,11 +24,12 @@ slicing are all `view` nodes.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import ref
 
 from lazyarr.core.node import Node, cast, constant, scalar, spread, stored, update, view
 from lazyarr.graph.layout import Layout, Shape
+from lazyarr.ir.tuples import NamedTuple
 
 __all__ = ["Node", "cast", "constant", "scalar", "spread", "stored", "update", "view"]
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from _thread import RLock  # threading's own, without the millisecond that it takes to import
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakSet
 
 from lazyarr.core.context import tapes
 from lazyarr.graph.node import BUFFER, Node
+from lazyarr.ir.tuples import NamedTuple
 
 
 class Form(NamedTuple):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.ir.types import BOOL, F32, F64, U16, Type
 
 if TYPE_CHECKING:

@@ -7,7 +7,9 @@ import importlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from lazyarr.ir.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from lazyarr.runtime.job import Executable, Job, Listing

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lazyarr.core.context import answers
 from lazyarr.engine.unfused import exact_ufunc
 from lazyarr.frontend.recording.operands import BOOL, WEAK
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType
 

@@ -43,8 +43,7 @@ def __getattr__(name: str) -> _Any:
         value = getattr(_importlib.import_module(f"lazyarr.{_ON_DEMAND[name]}"), name)
     else:
         value = _counterpart(_numpy, name)
-    globals()[name] = value
-    return value
+    return globals().setdefault(name, value)
 
 
 def __dir__() -> list[str]:

@@ -52,7 +52,7 @@ def kind_of(function: Any) -> str | None:
     """None if it falls back."""
     if function in table.UFUNCS:
         return "ufuncs"
-    return "functions" if function in FUNCTIONS else None
+    return "functions" if FUNCTIONS[function] else None
 
 
 def listed(names: list[str]) -> str:

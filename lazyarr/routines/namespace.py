@@ -14,6 +14,7 @@ import numpy as np
 from lazyarr.frontend.api.dispatch import FUNCTIONS, falling_back
 from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import ndarray
+from lazyarr.frontend.deferring import Registry
 from lazyarr.routines.library_calls import SHAPES, stepping
 
 # The functions of these modules take and return our arrays. Those of the others are NumPy's own, and read ours.
@@ -33,7 +34,8 @@ _UNWRAPPED = frozenset(
     "printoptions promote_types set_printoptions setbufsize seterr seterrcall show_config show_runtime test".split()
 )
 # Our versions of what is no function, such as `mgrid`, by name.
-OBJECTS: dict[str, object] = {"ndarray": ndarray}
+OBJECTS = Registry()
+OBJECTS["ndarray"] = ndarray
 
 
 def counterpart(module: ModuleType, name: str) -> Any:
@@ -43,15 +45,15 @@ def counterpart(module: ModuleType, name: str) -> Any:
     if isinstance(original, ModuleType):
         public = original.__name__.startswith("numpy.") and "._" not in original.__name__
         return importlib.import_module(_ours(original.__name__)) if public else original
-    if module is np and name in OBJECTS:
-        return OBJECTS[name]
+    if module is np and (own := OBJECTS[name]) is not None:
+        return own
     if module.__name__ not in WRAPPED_MODULES or not callable(original) or isinstance(original, type):
         return original
     if isinstance(original, np.ufunc):
         return wrapped(original)
     if shapes := SHAPES.get(f"{module.__name__}.{name}"):
         return stepping(original, shapes)
-    return original if name in _UNWRAPPED else FUNCTIONS.get(original) or falling_back(original)
+    return original if name in _UNWRAPPED else FUNCTIONS[original] or falling_back(original)
 
 
 def _ours(name: str) -> str:
@@ -62,8 +64,7 @@ def mirror(original: ModuleType, module: ModuleType) -> None:
     """Give `module` every name of `original` that it does not have, when that is first used."""
 
     def find(name: str) -> Any:
-        value = vars(module)[name] = counterpart(original, name)
-        return value
+        return vars(module).setdefault(name, counterpart(original, name))
 
     names = getattr(original, "__all__", None) or [name for name in vars(original) if not name.startswith("_")]
     vars(module).update(__getattr__=find, __all__=list(names), __dir__=lambda: dir(original))

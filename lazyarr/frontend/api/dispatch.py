@@ -16,6 +16,7 @@ from lazyarr.core.context import errors_raise
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.arguments import takes
 from lazyarr.frontend.array import Array, ndarray
+from lazyarr.frontend.deferring import Registry
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign, through_numpy, writes_first
 from lazyarr.frontend.exchange.memory import for_user
 from lazyarr.frontend.recording.operands import has_kernels
@@ -23,8 +24,8 @@ from lazyarr.frontend.recording.placement import placed
 
 Function = Callable[..., Any]
 
-FUNCTIONS: dict[Any, Function] = {}
-OPTIONS: dict[Any, dict[str, Any]] = {}  # how the core calls each, and the method of the same name
+FUNCTIONS = Registry()  # our version of each of NumPy's
+OPTIONS = Registry()  # how the core calls each, and the method of the same name
 
 # A lazy version returns this to have NumPy do small work now, and NotImplemented when it has no kernel.
 EAGER = object()
@@ -114,8 +115,8 @@ def routine(
             return for_user(value)
 
         OPTIONS[original] = {"grows": grows, "reduces": reduces, **options}
-        FUNCTIONS[original] = function_like(original, choose, **OPTIONS[original])
-        return FUNCTIONS[original]
+        function = FUNCTIONS[original] = function_like(original, choose, **OPTIONS[original])
+        return function
 
     return register
 
@@ -129,4 +130,4 @@ def falling_back(original: Function) -> Function:
 
 def call_function(original: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Our version of any of NumPy's functions."""
-    return (FUNCTIONS.get(original) or falling_back(original))(*args, **kwargs)
+    return (FUNCTIONS[original] or falling_back(original))(*args, **kwargs)

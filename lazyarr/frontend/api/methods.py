@@ -13,11 +13,12 @@ from lazyarr.core.array import View, borrowed, hosted, known_scalar, part_of, re
 from lazyarr.core.context import tapes
 from lazyarr.core.writing import assign
 from lazyarr.frontend.api import results
-from lazyarr.frontend.api.dispatch import OPTIONS, call_function, falling_back, function_like
+from lazyarr.frontend.api.dispatch import OPTIONS, Function, call_function, falling_back, function_like
 from lazyarr.frontend.api.flags import Flags
 from lazyarr.frontend.api.flat import FlatIterator
 from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, Scalar, ndarray, numpy_type, phantom
+from lazyarr.frontend.deferring import defer_methods
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import fall_back, through_numpy
 from lazyarr.frontend.exchange.memory import read
@@ -253,20 +254,33 @@ def _by_name(name: str) -> Callable[..., Any]:
     return lambda value, *args, **kwargs: getattr(value, name)(*args, **kwargs)
 
 
+_GENERAL = {name: _as_function(name) for name in f"{_COMPUTING} {_INHERITED}".split()}
+_GENERAL.update(clip=_clip, reshape=_reshape, transpose=_transpose)
+
+
+def _quick(name: str) -> Function:
+    """The core calls it as it does the function of its name."""
+    options = (OPTIONS[getattr(np, name)] or {}) | _UNWRAPPED.get(name, {})
+    return function_like(getattr(np.ndarray, name), _GENERAL[name], **options)
+
+
+def _without_kernel(name: str) -> Function:
+    return falling_back(getattr(np.ndarray, name))
+
+
+def _writer_of_host(name: str) -> Function:
+    """Pending arrays may be reading the memory."""
+    return function_like(getattr(np.ndarray, name), _without_kernel(name), unlimited=1)
+
+
 def install() -> None:
-    """Call once the routines are registered."""
-    general = {name: _as_function(name) for name in f"{_COMPUTING} {_INHERITED}".split()}
-    general.update(clip=_clip, reshape=_reshape, transpose=_transpose)
-    for name, method in general.items():
-        options = OPTIONS.get(getattr(np, name), {}) | _UNWRAPPED.get(name, {})
-        quick = function_like(getattr(np.ndarray, name), method, **options)
+    """Call once the protocols are in place: a lazy scalar takes what it still lacks from NumPy's."""
+    defer_methods(_COMPUTING.split(), _quick, ndarray, Host)
+    defer_methods(f"{_INHERITED} reshape transpose".split(), _quick, ndarray)
+    defer_methods(f"{_WRITING} choose compress getfield".split(), _without_kernel, ndarray)
+    defer_methods(f"{_WRITING} fill".split(), _writer_of_host, Host)
+    for name, method in _GENERAL.items():
         setattr(LazyScalar, name, method)
-        for kind in (ndarray, Host) if name in _COMPUTING.split() else (ndarray,):
-            setattr(kind, name, quick)
-    for name in f"{_WRITING} choose compress getfield".split():
-        setattr(ndarray, name, falling_back(getattr(np.ndarray, name)))
-    for name in f"{_WRITING} fill".split():  # Pending arrays may be reading the memory.
-        setattr(Host, name, function_like(method := getattr(np.ndarray, name), falling_back(method), unlimited=1))
     setattr(Host, "view", function_like(np.ndarray.view, _view_of_host, unlimited=1))  # noqa: B010
     for name in _READERS.split():
         setattr(Lazy, name, _reader(_by_name(name), name))
@@ -279,12 +293,12 @@ def install() -> None:
         if not name.startswith("_"):
             setattr(LazyScalar, name, _of_numpy_scalar(name))
     setattr(LazyScalar, "__iter__", None)  # noqa: B010
+    names = (*_GENERAL, "astype", "conj", "conjugate", "copy", "flatten")
+    members = {name: _of_known_scalar(name) for name in names if hasattr(np.generic, name)}
+    members |= {name: _part_of_known_scalar(name) for name in ("real", "imag")}
     for known in KNOWN_SCALARS.values():
-        for name in (*general, "astype", "conj", "conjugate", "copy", "flatten"):
-            if hasattr(known, name):
-                setattr(known, name, _of_known_scalar(name))
-        for name in ("real", "imag"):
-            setattr(known, name, _part_of_known_scalar(name))
+        for name, member in members.items():
+            setattr(known, name, member)
     setattr(KNOWN_SCALARS[np.dtype(bool).num], "__format__", _reader(format, "format"))  # noqa: B010
 
 

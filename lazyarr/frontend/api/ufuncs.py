@@ -12,17 +12,18 @@ import numpy as np
 from lazyarr.core.calls import Growth, Routine, vectorcalled
 from lazyarr.core.shortcuts import Product
 from lazyarr.core.ufuncs import Elementwise
-from lazyarr.frontend.api.dispatch import FUNCTIONS, Function, falling_back
+from lazyarr.frontend.api.dispatch import FUNCTIONS, falling_back
+from lazyarr.frontend.deferring import Registry
 from lazyarr.frontend.exchange.fallback import fall_back
 from lazyarr.frontend.recording.elementwise import POWERS, call_with
 
 # For a method's name, its lazy version: a function of the NumPy ufunc that returns a routine, or None.
-METHODS: dict[str, Function] = {}
+METHODS = Registry("ufunc.")
 
 
 def _general(original: np.ufunc, /, *args: Any, **options: Any) -> Any:
     if original.signature:
-        function = FUNCTIONS.get(original)
+        function = FUNCTIONS[original]
         return function(*args, **options) if function else fall_back(original, args, options)
     inputs, outs = args[: original.nin], args[original.nin :]
     out = options.pop("out", None)
@@ -65,7 +66,7 @@ class ufunc(Routine, metaclass=_UfuncType):
             raise AttributeError(name)
         value = getattr(self._original, name)
         if name in ("reduce", "accumulate", "reduceat", "outer", "at"):
-            lazy_version = METHODS[name](self._original) if name in METHODS else None
+            lazy_version = METHODS[name] and METHODS[name](self._original)
             value = self.__dict__[name] = lazy_version or falling_back(value)
             value.__module__, value.__qualname__ = "lazyarr", f"{self.__name__}.{name}"  # for `pickle`
         return value

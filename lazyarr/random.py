@@ -33,7 +33,6 @@ def default_rng(seed: _Any = None) -> Generator:
     return seed if type(seed) is Generator else Generator(_numpy.random.default_rng(_drawing.plain(seed)).bit_generator)
 
 
-globals().update(_drawing.module_functions())
 _mirror(_numpy.random, _sys.modules[__name__])
 _numpys = globals()["__getattr__"]
 
@@ -41,4 +40,4 @@ _numpys = globals()["__getattr__"]
 def __getattr__(name: str) -> _Any:
     if name == "counter_rng":
         return _importlib.import_module("lazyarr.extending.counter_random").counter_rng
-    return _numpys(name)
+    return globals().setdefault(name, _drawing.module_function(name) or _numpys(name))

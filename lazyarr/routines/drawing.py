@@ -10,6 +10,7 @@ import numpy as np
 from lazyarr.core.calls import Growth
 from lazyarr.frontend.api.dispatch import function_like
 from lazyarr.frontend.array import Array, Lazy
+from lazyarr.frontend.deferring import defer_methods
 from lazyarr.frontend.exchange.fallback import fall_back
 from lazyarr.frontend.exchange.libraries import draw_for_caller, is_called_by_library
 
@@ -40,14 +41,18 @@ def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
     return function_like(original, draw, listed=True, finish=draw_for_caller, grows=grows, writes=False)
 
 
+def _is_draw(name: str, generator: type) -> bool:
+    return not name.startswith("_") and name not in _NOT_DRAWS and callable(vars(generator).get(name))
+
+
 def wrap_methods(generator: Class) -> Class:
-    for name, method in vars(generator.__mro__[1]).items():
-        if callable(method) and not name.startswith("_") and name not in _NOT_DRAWS:
-            setattr(generator, name, _drawing(method, bound=False))
+    base = generator.__mro__[1]
+    draws = [name for name in vars(base) if _is_draw(name, base)]
+    defer_methods(draws, lambda name: _drawing(getattr(base, name), bound=False), generator)
     return generator
 
 
-def module_functions() -> dict[str, Callable[..., Any]]:
-    """Those that draw from NumPy's global generator."""
-    names = [name for name in np.random.__all__ if hasattr(np.random.RandomState, name) and name not in _NOT_DRAWS]
-    return {name: _drawing(getattr(np.random, name), bound=True) for name in names}
+def module_function(name: str) -> Callable[..., Any] | None:
+    """The function of this name, if it draws from NumPy's global generator."""
+    is_draw = name in np.random.__all__ and _is_draw(name, np.random.RandomState)
+    return _drawing(getattr(np.random, name), bound=True) if is_draw else None

@@ -35,8 +35,8 @@ class Registry(dict[Any, Any]):
 
 
 def deferred(module: str, name: str) -> Callable[..., Any]:
-    """A function of a module that the first call imports."""
-    find = functools.cache(lambda: getattr(importlib.import_module(module), name))
+    """A function of one of our modules, which the first call imports."""
+    find = functools.cache(lambda: getattr(importlib.import_module(f"lazyarr.{module}"), name))
     return lambda *args, **kwargs: find()(*args, **kwargs)
 
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import hosted, result
-from lazyarr.core.calls import Routine
-from lazyarr.core.context import asks, tapes
+from lazyarr.core.context import tapes
 from lazyarr.core.indexing import narrowed
 from lazyarr.core.writing import assign
 from lazyarr.frontend import policy
@@ -174,8 +173,3 @@ def _assign_masked(array: Array, items: list[Any], value: Any) -> bool:
             return False
     assign_where(array, value, mask[(..., *[None] * (array.ndim - mask.ndim))])
     return True
-
-
-# NumPy takes any key that is small, on an array of any size that is at hand.
-asks.get_item = Routine(operator.getitem, _get, unlimited=1)
-asks.set_item = Routine(operator.setitem, _set, unlimited=1, writes=True)

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth, Routine
-from lazyarr.core.context import answers
+from lazyarr.core.context import answers, asks
 from lazyarr.core.shortcuts import Product
 from lazyarr.core.slots import set_operator
 from lazyarr.core.ufuncs import Operator
 from lazyarr.core.writing import assign
 from lazyarr.frontend.api.dispatch import call_function
 from lazyarr.frontend.array import Array, Scalar
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign
 from lazyarr.frontend.exchange.memory import read
 from lazyarr.frontend.recording.elementwise import POWERS, call_with
@@ -92,3 +93,6 @@ for _name, _ufunc_name in (_ARITHMETIC | _OTHERS).items():
 _install("divmod", functools.partial(_general, divmod, np.divmod))
 _install("matmul", _matmul, shortcut=Product(False), reduces=True, grows=Growth.NEVER)
 _install("imatmul", _matmul_in_place, writes=True, grows=Growth.NEVER)
+# NumPy takes any key that is small, on an array of any size that is at hand.
+asks.get_item = Routine(operator.getitem, deferred("frontend.api.indexing", "_get"), unlimited=1)
+asks.set_item = Routine(operator.setitem, deferred("frontend.api.indexing", "_set"), unlimited=1, writes=True)

@@ -14,7 +14,8 @@ from lazyarr.frontend.api.dispatch import FUNCTIONS, call_function, function_lik
 from lazyarr.frontend.api.methods import extends
 from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, ndarray
-from lazyarr.frontend.exchange import gpu, libraries, memory
+from lazyarr.frontend.deferring import defer_methods
+from lazyarr.frontend.exchange import libraries, memory
 from lazyarr.frontend.exchange.fallback import is_foreign
 
 _DLPACK_CPU = (1, 0)
@@ -59,17 +60,23 @@ def _is_in_plain_sight(array: Array, values: Any) -> bool:
 
 @extends(ndarray, Host)
 class _Arrays:
-    to_pycuda, to_pyopencl = gpu.to_pycuda, gpu.to_pyopencl
-
     def __reduce__(self: Any) -> tuple[Any, ...]:
         """A pickle is NumPy's own, handed to the public `lazyarr.array`, and so opens in any later release."""
         return FUNCTIONS[np.array], (memory.read(self),)
 
 
+def _for_gpus(name: str) -> Any:
+    from lazyarr.frontend.exchange import gpu
+
+    return property(gpu.cuda_array_interface) if name == "__cuda_array_interface__" else getattr(gpu, name)
+
+
+defer_methods(["to_pycuda", "to_pyopencl"], _for_gpus, ndarray, Host)
+defer_methods(["__cuda_array_interface__"], _for_gpus, ndarray)
+
+
 @extends(ndarray)
 class _Array:
-    __cuda_array_interface__ = property(gpu.cuda_array_interface)
-
     @property
     def data(self: Any) -> Any:
         return memory.pin(self).data

@@ -12,9 +12,9 @@ from lazyarr.core.context import tapes
 from lazyarr.core.recording import located, snapshot
 from lazyarr.core.shortcuts import small_copies
 from lazyarr.core.storage import State
-from lazyarr.engine.evaluation import keep_on
 from lazyarr.engine.settings import check_device, fixed_to
 from lazyarr.frontend.array import Array, Host, Scalar, is_lazy, is_pending
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.recording.placement import device_of, placed
 from lazyarr.graph.layout import Layout
@@ -22,6 +22,8 @@ from lazyarr.graph.node import Node, stored
 
 if TYPE_CHECKING:
     from lazyarr.engine.explanation import Explanation
+
+keep_on = deferred("engine.evaluation", "keep_on")
 
 MAX_NESTING = 100
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import mmap
+import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +43,7 @@ def is_mapped(memory: object) -> bool:
     """Whether it is a view of a file."""
     while (base := getattr(memory, "base", None)) is not None:
         memory = base
-    return isinstance(memory, mmap.mmap)
+    return "mmap" in sys.modules and isinstance(memory, sys.modules["mmap"].mmap)
 
 
 def readers_of(address: int, nbytes: int) -> list[Node]:

@@ -12,8 +12,8 @@ import numpy as np
 from lazyarr.core.array import laid_out
 from lazyarr.core.context import current, lock, tapes
 from lazyarr.core.recording import located
-from lazyarr.engine.evaluation import keep_on
 from lazyarr.frontend.array import Array
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.recording.cuts import compute
 from lazyarr.frontend.recording.operands import converted
@@ -24,6 +24,8 @@ from lazyarr.graph.node import stored, view
 from lazyarr.ir.nests import dense_strides, span
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.runtime.device import named
+
+keep_on = deferred("engine.evaluation", "keep_on")
 
 # In `__cuda_array_interface__`, this names the default stream, which is where our kernels are queued.
 _LEGACY_STREAM = 1

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from lazyarr.core.buffer import Buffer, count_allocated
 from lazyarr.core.context import answers
 from lazyarr.core.storage import watch
-from lazyarr.engine import cuts
-from lazyarr.engine.evaluation import evaluate
 from lazyarr.frontend import policy
+from lazyarr.frontend.deferring import deferred
 from lazyarr.graph.node import Node
+
+evaluate: Callable[..., dict[Node, Buffer]] = deferred("engine.evaluation", "evaluate")
 
 # Operations recorded between cuts. It leaves room for a formula of several hundred to fuse whole.
 MAX_OPERATIONS = 512
@@ -47,6 +48,8 @@ def check_pending(fresh: bool) -> None:
         if _Loop.site is None:
             _scout(fresh)
         if _Loop.site == watch.site or watch.operations >= 2 * MAX_OPERATIONS:
+            from lazyarr.engine import cuts  # Short programs make no cut.
+
             _Loop.site, watch.operations = watch.site, 0
             _cut(cuts.DEEP, fresh)
     elif count_allocated() >= watch.due_bytes:
@@ -64,6 +67,8 @@ def _scout(fresh: bool) -> None:
 
 def _cut(depth: int | None, fresh: bool = False) -> None:
     """Evaluate what pins memory, and what is `depth` operations deep."""
+    from lazyarr.engine import cuts
+
     watch.due_bytes = count_allocated() + CHECK_BYTES
     live = watch.pending(kept=RECHECKED if depth else -1)[: -1 if fresh else None]
     for device, nodes in _by_device((storage.node, storage.device) for storage in live).items():

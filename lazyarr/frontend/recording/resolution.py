@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.context import answers
-from lazyarr.engine.unfused import exact_ufunc
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.recording.operands import BOOL, WEAK
 from lazyarr.ir.tuples import NamedTuple
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType
+
+exact_ufunc = deferred("engine.unfused", "exact_ufunc")
 
 
 class Loop(NamedTuple):

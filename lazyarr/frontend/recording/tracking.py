@@ -13,9 +13,11 @@ from lazyarr.core.context import errors_raise, tapes
 from lazyarr.core.recording import located
 from lazyarr.engine.profiling import user_line
 from lazyarr.frontend.array import Array, Scalar, is_lazy, ndarray
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.recording.cuts import compute
 from lazyarr.graph.node import stored
-from lazyarr.graph.tape import is_followed
+
+is_followed = deferred("graph.tape", "is_followed")
 
 # For functions that NumPy would run, what to call instead, with the function first, when an argument is tracked.
 SUBSTITUTES: dict[Any, Callable[..., Any]] = {}

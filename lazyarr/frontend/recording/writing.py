@@ -14,14 +14,16 @@ from lazyarr.core.recording import located, record_assignment
 from lazyarr.core.storage import State
 from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange import memory
-from lazyarr.frontend.exchange.delivery import compute_into
 from lazyarr.frontend.recording.operands import BOOL, detached, elementwise, has_kernels, is_pinned
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked
 from lazyarr.graph.layout import Layout, Shape, common_shape
 from lazyarr.graph.node import Node
 from lazyarr.ops.elements import DType
+
+compute_into = deferred("frontend.exchange.delivery", "compute_into")
 
 
 def writes_at_once(target: Array) -> bool:

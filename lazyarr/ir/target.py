@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from lazyarr.ir.tuples import NamedTuple
 
 ENTRY = "entry"  # the symbol of a kernel's function
 # Lanes this close are loaded as one wide vector and shuffled. Farther ones are loaded one by one.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -77,7 +76,9 @@ class MirrorFinder:
         package, _, rest = name.partition(".")
         if package != "lazyarr" or rest.partition(".")[0] not in {*np.__all__, "matlib"} or "._" in name:
             return None
-        return importlib.util.find_spec(f"numpy.{rest}") and ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        from importlib.util import find_spec  # NumPy does not import it, and few programs come here.
+
+        return find_spec(f"numpy.{rest}") and ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import array
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lazyarr.core import executable
 from lazyarr.core.buffer import Buffer, allocate
 from lazyarr.core.driver import END, TURN
 from lazyarr.core.threads import available_cores
 from lazyarr.ir import InvalidIR
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.runtime import cache, identity, jit
 from lazyarr.runtime.device import Device, Found
 

@@ -8,7 +8,8 @@ import marshal
 import mmap
 import os
 import struct
-from typing import NamedTuple
+
+from lazyarr.ir.tuples import NamedTuple
 
 MAGIC = b"lazyarr image"
 

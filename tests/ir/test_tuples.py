@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import collections
 import pickle
-import typing
 
 import pytest
 
@@ -16,14 +16,8 @@ class Span(tuples.NamedTuple):
     step: int = 1
 
 
-class Standard(typing.NamedTuple):
-    start: int
-    stop: int
-    step: int
-
-
 def test_they_compare_hash_and_print_as_the_standard_ones():
-    theirs = Standard(1, 5, 1)
+    theirs = collections.namedtuple("Span", "start stop step")(1, 5, 1)
     for ours in (Span(1, 5), Span(1, 5, 1), Span(stop=5, start=1), Span(1, 9)._replace(stop=5)):
         assert (ours, hash(ours), repr(ours), ours._fields) == (theirs, hash(theirs), repr(theirs), theirs._fields)
         assert (ours.start, ours.stop, ours.step) == theirs

@@ -33,6 +33,7 @@ def default_rng(seed: _Any = None) -> Generator:
     return seed if type(seed) is Generator else Generator(_numpy.random.default_rng(_drawing.plain(seed)).bit_generator)
 
 
+__path__: list[str] = []  # As a package it has mirrors of `mtrand` and `bit_generator`.
 _mirror(_numpy.random, _sys.modules[__name__])
 _numpys = globals()["__getattr__"]
 

@@ -28,6 +28,11 @@ def test_no_public_name_is_missing(suffix):
     assert set(names) <= set(dir(ours))
 
 
+def test_random_has_numpys_submodules():
+    assert la.random.mtrand.RandomState is np.random.RandomState
+    assert la.random.bit_generator.SeedSequence is np.random.SeedSequence
+
+
 def test_star_imports_bring_numpys_names_and_none_of_ours():
     scope = {}
     exec("from lazyarr import *; from lazyarr.random import *; from lazyarr.linalg import *", scope)

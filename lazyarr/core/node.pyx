@@ -14,7 +14,8 @@ import sys
 cnp.import_array()
 
 BUFFER, SCALAR, INDEX, MAP, VIEW = map(sys.intern, "buffer scalar index map view".split())
-UPDATE, SCATTER, RESULT, GATHER, REQUIRE, REDUCE = map(sys.intern, "update scatter result gather require reduce".split())
+UPDATE, SCATTER, RESULT = map(sys.intern, "update scatter result".split())
+GATHER, REQUIRE, REDUCE = map(sys.intern, "gather require reduce".split())
 
 cdef enum:
     PLACE_BITS = 12  # The latest constants are kept in a table, each at a place that follows from its bits.

@@ -10,7 +10,7 @@ class Arrangement:
         self,
         reducer: str | Operation,
         type: np.dtype[Any],
-        identity: float,
+        identity: Any,
         outer: Sequence[tuple[int, int]],
         reduced: Sequence[tuple[int, int, int]],
         columns: int,

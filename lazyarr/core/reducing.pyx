@@ -225,7 +225,8 @@ cdef inline void take_part(Task* task, intp start, intp count, intp position) no
     cdef Nest* nest = task.job.nest
     cdef intp lanes = nest.lanes, columns = nest.columns, rest = count % lanes
     cdef intp span = (task.width // nest.parts - 1) * task.step + 1
-    cdef Patch patch = Patch(NULL, task.width * lanes, task.step, count // lanes, columns * nest.parts * lanes, position)
+    cdef intp stride = columns * nest.parts * lanes
+    cdef Patch patch = Patch(NULL, task.width * lanes, task.step, count // lanes, stride, position)
     if lanes > 1:
         patch.data = fetch(task, start, count * columns)
         if patch.count:
@@ -243,7 +244,7 @@ cdef inline void take_part(Task* task, intp start, intp count, intp position) no
 
 
 cdef inline char* fetch(Task* task, intp start, intp count) noexcept nogil:
-    """Where the stream's values from `start` on are. It computes a whole block ahead, as far as they are this task's."""
+    """Where the stream's values from `start` on are. It computes a block ahead, as far as they are this task's."""
     cdef Job* job = task.job
     if start < task.start or start + count > task.stop:
         task.start, task.stop = start, max(min(start + BLOCK, task.limit), start + count)

@@ -10,7 +10,7 @@ from lazyarr.core.operations cimport Fault
 from lazyarr.core.steps cimport Action, Place, Step
 
 cdef enum:
-    MAX_WEIGHT = 96  # A node with so many pending under it is stored, which bounds a stream and the memory that it pins.
+    MAX_WEIGHT = 96  # A node with so many pending under it is stored, to bound a stream and the memory that it pins.
 
 
 cdef struct Term:

@@ -138,7 +138,7 @@ cdef bint scatter(Node node, list later, list roots) except -1:
     cdef Buffer copies = allocate((tasks - 1) * nbytes)
     cdef Scatter job = Scatter(
         &stream.code, stream.positions(layout, offsets), stream.dense(values),
-        node.dtype.type_num if node.attr[1] else -1, <int64_t*>cnp.PyArray_DATA(starts), buffer.data, copies.data, nbytes
+        node.dtype.type_num if node.attr[1] else -1, <int64_t*>starts.data, buffer.data, copies.data, nbytes
     )
     stream.cost += 4
     stream.run(scatter_task, &job, tasks, 0)

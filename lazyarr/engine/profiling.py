@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from types import CodeType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.core.clock import Activity, Ledger, spending, spent
 from lazyarr.core.context import answers, asks
 from lazyarr.core.lines import line_number, user_site

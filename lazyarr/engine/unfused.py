@@ -15,7 +15,7 @@ import numpy as np
 from lazyarr.core.buffer import adopt, allocate
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.updating import old_values
-from lazyarr.engine import arrangements, profiling  # noqa: F401
+from lazyarr.engine import arrangements, operations, profiling  # noqa: F401
 from lazyarr.engine.profiling import abridged
 from lazyarr.graph.layout import Layout, dense
 from lazyarr.graph.node import MAP, REDUCE, SCALAR, SCAN, SCATTER, UPDATE, VIEW, Node, Reduction, Scatter

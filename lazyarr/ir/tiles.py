@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.ir.nests import PARALLEL, REDUCED
 
 # A reduction of fewer elements than this adds them in order under every schedule, so it can be recomputed anywhere.

@@ -8,7 +8,7 @@ import os
 import pytest
 
 import lazyarr as la
-from lazyarr.engine import settings
+from lazyarr.core.context import limits
 from tests.devices import machines
 from tests.plans import without_stored_plans
 
@@ -46,7 +46,7 @@ def compile_everything(request, monkeypatch):
     chosen = request.config.getoption("device")
     if chosen not in (None, "cpu") and request.node.get_closest_marker("cpu_only"):
         pytest.skip("only the CPU promises this")
-    monkeypatch.setattr(settings, "only_cpu", settings.only_cpu)  # A test on a GPU leaves no trace in the next.
+    monkeypatch.setattr(limits, "only_cpu", limits.only_cpu)  # A test on a GPU leaves no trace in the next.
     with la.config(eager_size=0, device=chosen and machines.device(chosen)):
         yield
 

@@ -1,7 +1,6 @@
 """Keeps plans from passing between tests, which patch the compiler and count what it does."""
 
 import contextlib
-from collections import OrderedDict
 from unittest import mock
 
 from lazyarr.engine import evaluation, stored
@@ -16,7 +15,7 @@ def without_stored_plans():
 @contextlib.contextmanager
 def own_plans():
     """No plan from before is used, and none is left behind."""
-    with without_stored_plans(), mock.patch.object(evaluation, "plans", OrderedDict()):
+    with without_stored_plans(), mock.patch.dict(evaluation.plans, clear=True):
         yield
 
 

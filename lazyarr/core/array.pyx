@@ -9,6 +9,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
 
+from lazyarr.core cimport context
 from lazyarr.core.api cimport MAX_AXES, Py_SET_TYPE, PyArray_Scalar, allocate_scalar, array_on, move, value_of
 from lazyarr.core.buffer cimport adopt, count_allocated
 from lazyarr.core.context cimport asks, current, limits
@@ -233,6 +234,7 @@ cdef int scalar_number(value) noexcept:
 
 
 cdef object new_scalar(int number, char* value, bint known):
+    context.looks += 1
     if number == cnp.NPY_BOOL and (limits.unaware or not known):  # NumPy has only two of those.
         return PyArray_Scalar(value, <dtype>DTYPES[number], None)
     cdef PyTypeObject* kind = (<dtype>DTYPES[number]).typeobj

@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 
+from lazyarr.core cimport context
 from lazyarr.core.api cimport MAX_AXES, array_on
 from lazyarr.core.context cimport asks
 from lazyarr.core.layout cimport dense, walk_of
@@ -50,6 +51,7 @@ cdef class Buffer:
     cdef ndarray strided(self, dtype type, Layout layout, intp unit, intp shift, bint writable):
         """The layout counts `unit` bytes for an element, and starts `shift` bytes in."""
         cdef intp strides[MAX_AXES]
+        context.looks += 1
         for axis in range(min(layout.walk.ndim, MAX_AXES)):
             strides[axis] = layout.walk.steps[axis] * unit
         flags = cnp.NPY_ARRAY_WRITEABLE if writable and self.writable else 0

@@ -17,6 +17,8 @@ from lazyarr.core.context cimport SLOW, asks, current, lock
 from lazyarr.core.layout cimport Walk, broadcast, walk_of
 from lazyarr.core.lines cimport call_from_here
 from lazyarr.core.node cimport holders
+from lazyarr.core.reading cimport compute_modest
+from lazyarr.core.recipes cimport call_or_replay
 
 cdef extern from "Python.h":
     """
@@ -56,7 +58,7 @@ cdef class Routine:
 
     - the `shortcut`;
     - `numpy`, if all operands are at hand and, but for the first `unlimited`, smaller than `eager_size`;
-    - `general`, in Python, which takes any call.
+    - `general`, in Python, which takes any call. What it has recorded may be replayed from a recipe.
 
     `grows` is a `Growth`. One that `reduces` gives known scalars, one that `writes` changes its first argument, and one
     that is `listed` appears in profiles. `finish` takes each new array. To one that is `real_only`, a lazy array's
@@ -175,7 +177,13 @@ cdef object timed_call(Routine routine, PyObject** args, size_t count, PyObject*
 cdef inline object first_way(Routine routine, PyObject** args, size_t count, PyObject* names):
     cdef intp positional = PyVectorcall_NARGS(count)
     value = SLOW if routine.shortcut is None else routine.shortcut.call(routine, args, positional, names)
-    if value is SLOW and not (routine.listed and get_value(asks.profiles)):
+    if value is not SLOW:
+        return value
+    if not routine.listed:
+        value = routine.at_once(args, positional, names, routine.unlimited)
+        return call_or_replay(routine.general, args, positional, names) if value is SLOW else value
+    if not get_value(asks.profiles):
+        compute_modest(args, positional)
         value = routine.at_once(args, positional, names, routine.unlimited)
     return call_from_here(routine.general, args, count, names) if value is SLOW else value
 

@@ -17,5 +17,6 @@ cdef struct Mark:
 cdef int running  # the open ledgers, in all threads
 
 cdef Mark begin() noexcept
+cdef int end(Mark mark, Activity activity, place) except -1
 cdef int end_call(Mark mark, Activity otherwise) except -1
 cdef void count_operation() noexcept

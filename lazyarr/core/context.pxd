@@ -16,6 +16,9 @@ cdef class Settings:
 @cython.final
 cdef class Limits:
     cdef public int recomputed, streak, row_streak, row_share, row_ratio, blas_terms
+    cdef public intp long_turn, part_bytes, notable_cost, node_cost
+    cdef public bint only_cpu  # Until another device is named, no operation needs to look at where its operands are.
+    cdef public bint extended  # The user may have added operations or schedules.
     cdef public bint unaware  # The program does not know that it has lazyarr, so it gets NumPy's own scalars.
 
 
@@ -37,6 +40,14 @@ cdef class Questions:
     cdef public object find_operation  # (name, dtypes): the interpreter's inner loop for it
     cdef public object arrange_reduction  # (attr, dtype): the interpreter's loops for it, if it has any
     cdef public object arrange_scatter  # (attr, dtype, size): where its tasks start, if the interpreter can do it
+    cdef public object read_part  # (array): the same, for a small part of a pending array
+    cdef public object evaluate  # as in `evaluation.pyx`, which the first call loads
+    cdef public object cut_stray_chains  # (): a chain that no evaluation reaches may be growing
+    cdef public object run_externs  # (steps)
+    cdef public object find_plan  # (graph, roots, export, device, cost so far, asked, planned): None to interpret it
+    cdef public object run_with_care  # (plan or None, graph, roots, device): in a profile, or beside other devices
+    cdef public object handle_fault  # (node, offender): raise its error, or settle it
+    cdef public object before_evaluating, refuse_export  # (roots), (arrays): while gradients are taken
     cdef public object compute_node  # (node): evaluate one node whose arguments are in memory
     cdef public object operate_on_temporary  # (name, routine, a, b): `a` has no name, and the other byte order
     cdef public object get_item, set_item, assign  # the general cases
@@ -58,6 +69,7 @@ cdef Lock lock
 cdef list tapes
 cdef dict readers
 cdef object SLOW
+cdef size_t looks  # It grows whenever values are computed or read.
 
 cpdef Settings current()
 cpdef bint errors_raise() except -1

@@ -77,6 +77,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
+def looked():
+    """Say that a call has done more than to record, and so can have no recipe."""
+    global looks
+    looks += 1
+
+
 def answers(function):
     """Make a function the answer to the question of its name."""
     setattr(asks, function.__name__, function)

@@ -10,8 +10,8 @@ class Graph:
     held: bytes
     numbers: bytes
     names: tuple[Any, ...]
-    points: float
+    digest: int
+    cost: int
     largest: int
     borrows: bool
     def __init__(self, roots: Iterable[Node]) -> None: ...
-    def stable_hash(self) -> int: ...

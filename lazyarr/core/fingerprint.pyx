@@ -6,9 +6,9 @@ from cpython.list cimport PyList_GET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 
-from lazyarr.core.api cimport intp
+from lazyarr.core.context cimport limits
 from lazyarr.core.layout cimport Layout
-from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, Node, holders, new_search, shares_memory
+from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, holders, new_search, shares_memory
 
 
 cdef inline size_t mix(size_t mixed, size_t word) noexcept:
@@ -20,6 +20,14 @@ cdef inline size_t mix_text(size_t mixed, str text) noexcept:
     for letter in text:
         mixed = mixed * 131 + <size_t>letter
     return mixed
+
+
+cdef size_t mix_words(intp* words, intp length) noexcept:
+    """In four strands, as each step waits for a multiplication."""
+    cdef size_t[4] mixed = [0, 0, 0, 0]
+    for k in range(length):
+        mixed[k & 3] = mix(mixed[k & 3], words[k])
+    return mix(mix(mix(mix(0, mixed[0]), mixed[1]), mixed[2]), mixed[3])
 
 
 cdef size_t mix_name(size_t mixed, name) except? 0:
@@ -40,19 +48,6 @@ cdef class Graph:
     an extern step is a leaf, since a plan for kernels begins where that has run.
     """
 
-    cdef readonly list nodes
-    cdef readonly list waiting  # the extern steps that have to run first
-    cdef readonly bytes referenced  # whether anything outside this graph refers to each node
-    cdef readonly bytes held  # the same, or can see its memory
-    cdef readonly bytes numbers  # With `names`, equal for equal graphs, in every process.
-    cdef readonly tuple names  # the attributes that are no layouts, and the hints
-    cdef readonly double points  # how many elements all the operations visit
-    cdef readonly bint borrows  # It reads memory that someone else may change.
-    cdef readonly intp largest  # the size of any node
-    cdef size_t search
-    cdef intp* words
-    cdef intp length, room
-
     def __init__(self, roots):
         cdef list names = []
         cdef Node node
@@ -65,16 +60,10 @@ cdef class Graph:
         self.find_held()
         self.names = tuple(names)
         self.numbers = PyBytes_FromStringAndSize(<char*>self.words, self.length * sizeof(intp))
+        self.digest = mix(mix_name(0, self.names), mix_words(self.words, self.length))
 
     def __dealloc__(self):
         PyMem_Free(self.words)
-
-    def stable_hash(self):
-        """Of `numbers` and `names`. It is quick and the same in every process, but other graphs may share it."""
-        cdef size_t mixed = mix_name(0, self.names)
-        for k in range(self.length):
-            mixed = mix(mixed, self.words[k])
-        return mixed
 
     cdef intp number_of(self, Node node) except -1:
         if node.visit != self.search:
@@ -118,7 +107,7 @@ cdef class Graph:
         if node.kind is RESULT:
             self.waiting.append(node.args[0])
         elif args:
-            self.points += layout.size if node.kind is UPDATE or node.kind is VIEW else points
+            self.cost += limits.node_cost + (layout.size if node.kind is UPDATE else points * (node.kind is not VIEW))
 
     cdef int find_held(self) except -1:
         self.referenced = PyBytes_FromStringAndSize(NULL, len(self.nodes))

@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.string cimport memcpy
 
-from lazyarr.core cimport clock
+from lazyarr.core cimport clock, context
 from lazyarr.core.api cimport (
     MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, move, new_array,
     numpys_set_item
@@ -20,6 +20,7 @@ from lazyarr.core.layout cimport Layout, Walk, copied, size_of, walk_of
 from lazyarr.core.limits cimport is_row, postpones
 from lazyarr.core.loops cimport Operand, describe, describe_array
 from lazyarr.core.node cimport pack_plainly
+from lazyarr.core.reading cimport read
 from lazyarr.core.writing cimport can_write_now, write
 
 cdef extern from "Python.h":
@@ -155,6 +156,8 @@ cdef object _get(array, key):
         start = address(lazy) if layout is lazy.layout and not tapes and has_kernels(lazy.type) else NULL
         if found == ELEMENT and start:
             return new_scalar(lazy.type.type_num, start + part.offset * lazy.storage.node.dtype.itemsize, False)
+        if found == ELEMENT and limits.only_cpu and not tapes:
+            return read(view_of(lazy, copied(&part.walk, layout.offset + part.offset)))[()]
     else:
         host = <cnp.ndarray>array
         describe_array(host, &whole)
@@ -185,6 +188,7 @@ cdef object _picked(array, key):
     cdef Operand table, index
     if not (describe(array, &table) and describe(key, &index) and table.data and index.data):
         return SLOW
+    context.looks += 1
     if table.walk.ndim != 1 or index.walk.ndim != 1 or index.size >= current().eager_size:
         return SLOW
     if index.type == cnp.NPY_BOOL and index.size == table.size:
@@ -284,5 +288,6 @@ cdef inline bint _set_element(array, intp offset, number) except -1:
         return False
     if not can_write_now(array, &whole):
         return False
+    context.looks += 1
     move(whole.data + offset * whole.unit, source.data, (<cnp.dtype>DTYPES[whole.type]).itemsize)
     return True

@@ -32,6 +32,7 @@ cdef class Node:
 
 cdef str BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, SCATTER, RESULT, GATHER, REQUIRE, REDUCE
 
+cdef size_t next_serial() noexcept
 cdef size_t new_search() noexcept
 cdef Node make(str kind, attr, tuple args, Layout nest, dtype type)
 cdef Node in_memory(buffer, Layout nest, dtype type)

@@ -61,6 +61,10 @@ cdef class Node:
         self.args = ()
 
 
+cdef size_t next_serial() noexcept:
+    return made + 1
+
+
 cdef size_t new_search() noexcept:
     """A number for `Node.visit` that no node has yet."""
     global searches

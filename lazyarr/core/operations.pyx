@@ -9,6 +9,9 @@ from lazyarr.core.array cimport DTYPES
 from lazyarr.core.context cimport asks
 from lazyarr.core.loops cimport cast_loop, loop_of
 
+cdef extern from "arithmetic.h":
+    InnerLoop arithmetic_loop(const char* name, int type)
+
 cnp.import_array()
 
 cdef enum:
@@ -22,13 +25,15 @@ cdef class Operation:
     """It has the bits of a fused kernel."""
 
     @staticmethod
-    def of_ufunc(ufunc, dtypes):
+    def of_ufunc(ufunc, dtypes, bint reduces=False):
         """None if it has no such loop. Without a ufunc it is a cast."""
         cdef Operation operation = Operation()
         operation.cost = 1
         if ufunc is None:
             operation.loop = cast_loop(dtypes[0].num, dtypes[1].num)
-        else:
+        elif len(set(dtypes)) == 1 and not reduces:
+            operation.loop = arithmetic_loop(ufunc.__name__.encode(), dtypes[0].num)
+        if ufunc is not None and not operation.loop:
             operation.loop = loop_of(ufunc, dtypes, &operation.extra)
         return operation if operation.loop else None
 

@@ -8,15 +8,7 @@ from libc.string cimport memcpy, memset
 from lazyarr.core.api cimport PyDataType_GetArrFuncs, move
 from lazyarr.core.array cimport DTYPES
 
-cdef extern from *:
-    """
-    /* The loader picks the widest vectors that the processor has. */
-    #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
-    #define on_vectors __attribute__((target_clones("avx512f", "avx2", "default"))) void
-    #else
-    #define on_vectors void
-    #endif
-    """
+cdef extern from "vectors.h":
     ctypedef void on_vectors
 
 cnp.import_array()
@@ -91,6 +83,49 @@ cdef on_vectors add(Real* totals, Patch* patch) noexcept nogil:
                 totals[j] += values[k * stride + j * step]
 
 
+cdef void sum_of_run(Reducer* reducer, char* values, intp count, char* target) noexcept nogil:
+    """All that the functions here would do for a row that gives each of `VECTOR` lanes one run, but in registers."""
+    if reducer.size == 4:
+        sum_lanes(<float*>values, count, <float*>target)
+    else:
+        sum_lanes(<double*>values, count, <double*>target)
+
+
+cdef on_vectors sum_lanes(Real* values, intp count, Real* target) noexcept nogil:
+    cdef Real run[VECTOR]
+    cdef double totals[VECTOR]
+    cdef double errors[VECTOR]
+    cdef Real last
+    cdef int j, rest = count % VECTOR
+    for j in range(VECTOR):
+        run[j] = 0
+    for k in range(count // VECTOR):
+        for j in range(VECTOR):
+            run[j] += values[k * VECTOR + j]
+    for j in range(VECTOR):
+        last = values[count - VECTOR + j]
+        totals[j] = run[j] + (last if j >= VECTOR - rest else <Real>0)
+        errors[j] = totals[j] - totals[j]
+    merge_lanes(totals, errors, 8, Real is double)
+    merge_lanes(totals, errors, 4, Real is double)
+    merge_lanes(totals, errors, 2, Real is double)
+    merge_lanes(totals, errors, 1, Real is double)
+    target[0] = <Real>(totals[0] + errors[0] if Real is double and errors[0] == errors[0] else totals[0])
+
+
+cdef inline void merge_lanes(double* totals, double* errors, int half, bint has_errors) noexcept nogil:
+    add_sums(totals, errors if has_errors else NULL, totals + half, errors + half, half)
+
+
+cdef inline void add_sums(double* a, double* a_errors, double* b, double* b_errors, intp width) noexcept nogil:
+    for j in range(width):
+        total = a[j] + b[j]
+        if a_errors:
+            share = total - a[j]
+            a_errors[j] = a_errors[j] + b_errors[j] + ((a[j] - (total - share)) + (b[j] - share))
+        a[j] = total
+
+
 cdef on_vectors deviate(double* counts, double* pivots, double* totals, double* squares, Patch* patch) noexcept nogil:
     cdef double* values = <double*>patch.data
     cdef intp width = patch.width, step = patch.step
@@ -145,14 +180,25 @@ cdef inline bint beats(Best new, Best best, bint largest) noexcept nogil:
 
 
 cdef on_vectors challenge(Best* best, int64_t* places, Ordered* values, Patch* patch, bint largest) noexcept nogil:
-    cdef intp width = patch.width, step = patch.step, position
-    cdef Best new, old
+    """Each of the usual cases gets a loop of its own."""
     for position in range(patch.position, patch.position + patch.count):
-        for j in range(width):
-            new, old, place = <Best>values[j * step], best[j], places[j]
-            wins = beats(new, old, largest)
-            best[j], places[j] = new if wins else old, position if wins else place
+        if patch.step != 1:
+            challenge_once(best, places, values, patch.width, patch.step, position, largest)
+        elif largest:
+            challenge_once(best, places, values, patch.width, 1, position, True)
+        else:
+            challenge_once(best, places, values, patch.width, 1, position, False)
         values += patch.stride
+
+
+cdef inline void challenge_once(
+    Best* best, int64_t* places, Ordered* values, intp width, intp step, int64_t position, bint largest
+) noexcept nogil:
+    cdef Best new, old
+    for j in range(width):
+        new, old = <Best>values[j * step], best[j]
+        if beats(new, old, largest):
+            best[j], places[j] = new, position
 
 
 cdef on_vectors absorb(Reducer* reducer, States states, States runs, intp width) noexcept nogil:
@@ -202,13 +248,9 @@ cdef on_vectors combine(Reducer* reducer, States earlier, States later, intp wid
             a[3 * one + j] = a[3 * one + j] + b[3 * other + j] + shift * a[j] * delta
             a[j], a[one + j], a[2 * one + j] = count, pivot, a[2 * one + j] + shift
     elif reducer.size == 4:
-        for j in range(width):
-            a[j] += b[j]
+        add_sums(a, NULL, b, NULL, width)
     else:
-        for j in range(width):
-            total = a[j] + b[j]
-            share = total - a[j]
-            a[j], a[one + j] = total, a[one + j] + b[other + j] + ((a[j] - (total - share)) + (b[j] - share))
+        add_sums(a, a + one, b, b + other, width)
 
 
 cdef inline void choose(Best* a, intp one, Best* b, intp other, intp width, bint largest) noexcept nogil:

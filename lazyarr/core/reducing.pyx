@@ -12,7 +12,8 @@ from lazyarr.core.context cimport asks
 from lazyarr.core.node cimport pack
 from lazyarr.core.operations cimport Operation
 from lazyarr.core.reducers cimport (
-    DEVIATION, MONOID, POSITION, SUM, Patch, Reducer, States, absorb, clear, combine, finish, moved, open_runs, take
+    DEVIATION, MONOID, POSITION, SUM, Patch, Reducer, States, absorb, clear, combine, finish, moved, open_runs,
+    sum_of_run, take
 )
 from lazyarr.core.steps cimport BLOCK, Place, block_at, run_steps
 from lazyarr.core.stream cimport Code, Stream, store, stream_of, weight_of
@@ -169,6 +170,11 @@ cdef void reduce_task(const void* table, void* unused, int64_t number, char* scr
         task.high[d] = nest.reduced.extents[d] if rest % tiles == tiles - 1 else task.low[d] + tile
         rest, last = rest // tiles, last + (task.high[d] - 1) * nest.reduced.strides[d]
     task.limit = 0 if nest.strips > 1 else start_of(&nest.outer, stop - 1) + last + nest.columns
+    if nest.reducer.kind == SUM and nest.lanes > 1 and nest.columns == nest.parts == nest.reduced.count == 1:
+        while result < stop and nest.reduced.extents[0] <= RUN * nest.lanes:
+            values = fetch(&task, start_of(&nest.outer, result), nest.reduced.extents[0])
+            sum_of_run(&nest.reducer, values, nest.reduced.extents[0], job.target + result * job.size)
+            result += 1
     while result < stop:
         task.width, task.step = min(nest.columns - column, <intp>BLOCK) * nest.parts, 1
         if nest.abreast > 1 and nest.outer.count:

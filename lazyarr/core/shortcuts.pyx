@@ -4,6 +4,7 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.string cimport memcpy, memset
 
+from lazyarr.core cimport context
 from lazyarr.core.api cimport (
     MAX_AXES, InnerLoop, PyDataType_GetArrFuncs, PyObject_Vectorcall, PySequence_Fast_ITEMS, array_on, elements,
     intp, new_array
@@ -15,8 +16,11 @@ from lazyarr.core.buffer cimport POOLED_BYTES
 from lazyarr.core.calls cimport Routine, Shortcut
 from lazyarr.core.context cimport SLOW, current, limits
 from lazyarr.core.layout cimport Layout, Walk, copied, packed_in, walk_of
+from lazyarr.core.limits cimport is_modest
 from lazyarr.core.loops cimport Operand, clear_flags, describe, loop_of, report_flags
 from lazyarr.core.node cimport pack, pack_plainly
+from lazyarr.core.reading cimport compute_modest
+from lazyarr.core.recipes cimport call_or_replay
 from lazyarr.core.ufuncs cimport Elementwise, Loop, new_result
 
 import numpy as np
@@ -91,7 +95,7 @@ cdef class Position(Shortcut):
 
 
 cdef class Product(Shortcut):
-    """Of vectors and matrices of floats at hand. Small ones call the loop of `matmul`, which calls BLAS.
+    """Of floats that are at hand, or modest. Small ones call the loop of `matmul`, which calls BLAS.
 
     `dot` has the same bits only for two vectors with rising addresses.
     """
@@ -110,9 +114,19 @@ cdef class Product(Shortcut):
         cdef intp limit = current().eager_size
         if count != 2 or names or not (describe(<object>args[0], &a) and describe(<object>args[1], &b)):
             return SLOW
-        if not (a.data and b.data and limit and 0 < a.walk.ndim <= 2 and 0 < b.walk.ndim <= 2):
+        if not (limit and a.walk.ndim and b.walk.ndim and cnp.NPY_FLOAT <= max(a.type, b.type) <= cnp.NPY_CDOUBLE):
             return SLOW
-        if a.type not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE) or a.walk.extents[a.walk.ndim - 1] != b.walk.extents[0]:
+        cdef intp terms = a.walk.extents[a.walk.ndim - 1]
+        if terms > limits.blas_terms and not (a.data and b.data):
+            compute_modest(args, 2)
+            if not (describe(<object>args[0], &a) and describe(<object>args[1], &b)):
+                return SLOW
+        if not (a.data and b.data):
+            return SLOW
+        if a.walk.ndim > 2 or b.walk.ndim > 2 or a.type not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
+            is_for_blas = terms > limits.blas_terms and is_modest(max(a.size, b.size))
+            return routine.at_once(args, count, names, 2) if is_for_blas else SLOW
+        if terms != b.walk.extents[0]:
             return SLOW
         cdef bint has_rows = a.walk.ndim == 2, has_columns = b.walk.ndim == 2
         cdef intp rows = a.walk.extents[0] if has_rows else 1, columns = b.walk.extents[1] if has_columns else 1
@@ -129,6 +143,7 @@ cdef class Product(Shortcut):
         cdef InnerLoop loop = self.loops[a.type - cnp.NPY_FLOAT]
         if loop == NULL or not (is_small and alike and a.type == b.type and sizes[2] > 1 and rows and columns):
             return routine.at_once(args, count, names, 2) if sizes[2] > limits.blas_terms else SLOW
+        context.looks += 1
         cdef intp[2] extents = [rows if has_rows else columns, columns]
         cdef Walk nest = walk_of(has_rows + has_columns, extents, NULL)
         value = new_result(&c, a.type, &nest, [0, 1], True)
@@ -221,7 +236,7 @@ cdef class Conversion(Shortcut):
             value = routine.at_once(args, count, names, 0)
             if value is not SLOW:
                 return value
-        return PyObject_Vectorcall(routine.general, args, count, names)
+        return call_or_replay(routine.general, args, count, names)
 
 
 cdef class Blank(Shortcut):

@@ -34,9 +34,14 @@ cdef class Watch:
     cdef public intp due  # so many operations call for a check,
     cdef public intp due_bytes  # and so does this total of allocated memory
     cdef readonly size_t site  # a hash of the last operations, which comes again at the same place in a loop
+    cdef public object cut_site  # that of the last cut, or None after an evaluation
+    cdef public intp uncut  # operations that evaluations have counted off since the last cut
+    cdef int calls  # of routines that are under way, and put off the check
     cdef void* newest
 
     cdef int note(self, Storage storage, bint fresh) except -1
+    cdef int check(self, bint fresh) except -1
+    cpdef list pending(self, intp most=*, intp kept=*)
     cdef void drop(self, Storage storage) noexcept
 
 

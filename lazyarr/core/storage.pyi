@@ -24,6 +24,8 @@ class Watch:
     due: int
     due_bytes: int
     site: int
+    cut_site: int | None
+    uncut: int
     def pending(self, most: int = -1, kept: int = -1) -> list[Storage]: ...
 
 watch: Watch

@@ -102,7 +102,10 @@ cdef class Watch:
         if clock.running:
             clock.count_operation()
         self.site = self.site << 2 ^ <size_t>hash(storage.node.attr if storage.node.kind is MAP else storage.node.kind)
-        if self.operations >= self.due or buffers.allocated >= self.due_bytes:
+        self.check(fresh)
+
+    cdef int check(self, bint fresh) except -1:
+        if self.operations >= (4 * self.due if self.calls else self.due) or buffers.allocated >= self.due_bytes:
             asks.check_pending(fresh)
 
     cdef void drop(self, Storage storage) noexcept:
@@ -114,7 +117,7 @@ cdef class Watch:
             self.newest = storage.earlier
         storage.earlier = storage.later = NULL
 
-    def pending(self, intp most=-1, intp kept=-1):
+    cpdef list pending(self, intp most=-1, intp kept=-1):
         """The latest of the watched storages that are still pending, oldest first. Only `kept` of them stay watched."""
         cdef list found = []
         cdef Storage storage

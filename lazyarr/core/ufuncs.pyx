@@ -6,6 +6,7 @@ from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport isnormal
 
+from lazyarr.core cimport context
 from lazyarr.core.api cimport MAX_AXES, intp, new_array
 from lazyarr.core.array cimport DTYPES, View, laid_out, new_scalar, result, retagged, types
 from lazyarr.core.buffer cimport allocate
@@ -127,6 +128,7 @@ cdef class Elementwise(Shortcut):
         """Into the operand after the inputs, which may overlap them if it is `old`. False if NumPy has to do it."""
         cdef list copies = None
         cdef int k
+        context.looks += 1
         if not loop.function:
             return False
         for k in range(self.arity):

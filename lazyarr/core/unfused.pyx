@@ -5,31 +5,39 @@ their values. They then make one `Stream` with that node. The bits are those of 
 """
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.stdlib cimport qsort
 
+from lazyarr.core.api cimport PySequence_Fast_ITEMS
 from lazyarr.core.context cimport asks
 from lazyarr.core.node cimport BUFFER, GATHER, REDUCE, SCALAR, SCATTER, UPDATE, VIEW, Node
 from lazyarr.core.reducing cimport reduce
 from lazyarr.core.stream cimport MAX_WEIGHT, copy_of, is_streamed, store, weight_of
 from lazyarr.core.updating cimport scatter, write
 
-from operator import attrgetter
 
-cdef object by_age = attrgetter("serial")
+cdef int younger_first(const void* a, const void* b) noexcept nogil:
+    return 1 if (<Node>(<void**>a)[0]).serial < (<Node>(<void**>b)[0]).serial else -1
+
+
+cdef list sort_by_age(list nodes):
+    qsort(PySequence_Fast_ITEMS(nodes), len(nodes), sizeof(void*), younger_first)
+    return nodes
 
 
 def run_unfused(list nodes not None, list roots not None):
     """`nodes` are those of the graph of `roots`, on the host. The list is emptied, as it would hold their memory."""
     cdef Node node
-    nodes.sort(key=by_age, reverse=True)
+    nodes[:] = [each for each in nodes if (<Node?>each).kind is not BUFFER and (<Node>each).kind is not SCALAR]
+    sort_by_age(nodes)
     while nodes:
         node = <Node?>nodes.pop()
         if is_streamed(node):
             postpone(node)
-        elif node.kind is not BUFFER and node.kind is not SCALAR:
+        elif node.kind is not BUFFER:
             compute(node, nodes, roots)
         PyErr_CheckSignals()
     node = None
-    for node in sorted(roots, key=by_age, reverse=True):  # A stream stores the earlier ones that it passes.
+    for node in sort_by_age([<Node?>each for each in roots]):  # A stream stores the earlier ones that it passes.
         if node.kind is SCALAR:
             node.settle(copy_of(node))
         store(node)

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 
+from lazyarr.core cimport context
 from lazyarr.core.array cimport DTYPES, View, new_scalar, types
 from lazyarr.core.buffer cimport reach
 from lazyarr.core.context cimport Settings, asks, current, limits, may_write, readers, tapes
@@ -82,6 +83,7 @@ cdef bint write(target, value) except -1:
 
 
 cdef bint _copy(Operand* to, Operand* source) except -1:
+    context.looks += 1
     copy = converted(source, source.type) if must_copy(source, to) else None  # no-cython-lint
     if source.type == to.type:
         copy_into(to, source)

@@ -56,7 +56,7 @@ def arrange_reduction(reduction: Reduction, dtype: DType) -> Arrangement | None:
     if name in _NATIVE:
         worst = identity_of("maximum" if name == "argmax" else "minimum", dtype)
         return Arrangement(name, dtype, worst, _merged(outer), rows, columns, 1, False) if len(rows) == 1 else None
-    combine = Operation.of_ufunc(getattr(np, name), (dtype,) * 3)
+    combine = Operation.of_ufunc(getattr(np, name), (dtype,) * 3, reduces=True)
     identity = np.array(identity_of(name, dtype)).astype(dtype)[()]
     return Arrangement(combine, dtype, identity, _merged(outer), rows, columns, 1, False) if combine else None
 

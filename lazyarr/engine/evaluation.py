@@ -1,88 +1,60 @@
-"""Evaluates pending nodes: run the extern steps that they wait for, and then their plan, or else each node in turn."""
+"""What the core's evaluation leaves to Python: finding plans, extern steps, faults, profiles and other devices."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections import OrderedDict
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lazyarr.core.buffer import Buffer, adopt, allocate, count_allocated
 from lazyarr.core.clock import Activity, spending
-from lazyarr.core.context import answers, current, lock, tapes
+from lazyarr.core.context import answers, asks, current, limits, lock
+from lazyarr.core.evaluation import evaluate as evaluate
+from lazyarr.core.evaluation import plans as plans
 from lazyarr.core.fingerprint import Graph
-from lazyarr.core.launch import Failed
 from lazyarr.core.unfused import run_unfused
-from lazyarr.engine import profiling, settings, unfused
+from lazyarr.engine import profiling, unfused
 from lazyarr.engine.earning import repays_a_plan
-from lazyarr.engine.runnable import Runnable
-from lazyarr.engine.stored import plan_for
 from lazyarr.graph.node import Node
-from lazyarr.graph.tape import before_evaluating
 from lazyarr.runtime.device import named
 
-MAX_PLANS = 512
-_UNLISTED = contextlib.nullcontext()
-plans: OrderedDict[tuple[Any, ...], Runnable] = OrderedDict()  # least recently used first
+if TYPE_CHECKING:
+    from lazyarr.engine.runnable import Runnable
 
 
-def evaluate(
-    roots: Sequence[Node], device: str, export: bool = False, asked: bool = False, planned: bool = False
-) -> dict[Node, Buffer]:
-    """Compute `roots` together on `device`. They are `asked` for by `eval` or `get`, or they have to be `planned`.
+@answers
+def find_plan(
+    graph: Graph, roots: int, export: bool, device: str, spent: int, asked: bool, planned: bool
+) -> Runnable | None:
+    from lazyarr.engine.stored import plan_for  # A program with little work never gets here.
 
-    With `export`, a large root may stay pending, and the buffer that it was computed into is returned instead.
-    """
-    with lock, spending(Activity.PLANNING):
-        while pending := [node for node in (dict.fromkeys(roots) if len(roots) > 1 else roots) if node.buffer is None]:
-            if tapes:
-                before_evaluating(pending)
-            graph = Graph(pending)
-            if waiting := graph.waiting:
-                del graph
-                run_externs(waiting)
-                continue
-            try:
-                # Borrowed memory may change, and what was computed from it must not.
-                return _run(graph, pending, device, export and not graph.borrows, asked, planned)
-            except Failed as failure:
-                node, offender = failure.args
-            del graph
-            error, message, place, recover = node.fault
-            if recover is None:
-                raise error(f"{message.format(offender)} (at {place})")
-            recover(node)
-        return {}
+    # Asked even if the plan is on disk, or else each process would take further variants on trust.
+    earned = planned or device != "cpu" or repays_a_plan(graph, spent, asked)
+    return plan_for(graph, roots, export, device, current().mode, earned)
 
 
-def _run(graph: Graph, roots: list[Node], device: str, export: bool, asked: bool, planned: bool) -> dict[Node, Buffer]:
-    now = current()
-    key = (graph.numbers, graph.names, len(roots), export, device, now.mode)
-    if runnable := plans.get(key):
-        plans.move_to_end(key)
-    elif runnable := plan_for(
-        graph,
-        len(roots),
-        export,
-        device,
-        now.mode,
-        # Asked even if the plan is on disk, or else each process would take further variants on trust.
-        earned=planned or device != "cpu" or repays_a_plan(graph, hash(key), asked),
-    ):
-        plans[key] = runnable
-        if len(plans) > MAX_PLANS:
-            plans.popitem(last=False)
-    else:
-        if not settings.only_cpu:
-            _bring(graph.nodes.copy(), device)
-        with profiling.running_kernels(unfused.listed(graph)) if profiling.active() else _UNLISTED:
-            run_unfused(graph.nodes, roots)
-        return {}
-    bring = None if settings.only_cpu else lambda operands: _bring(operands, device)
-    return runnable.launcher.run(graph.nodes, now.threads, bring, runnable.timed if profiling.active() else None)
+@answers
+def run_with_care(runnable: Runnable | None, graph: Graph, roots: list[Node], device: str) -> dict[Node, Buffer]:
+    bring = None if limits.only_cpu else lambda operands: _bring(operands, device)
+    if runnable:
+        return runnable.launcher.run(
+            graph.nodes, current().threads, bring, runnable.timed if profiling.active() else None
+        )
+    if bring:
+        bring(graph.nodes.copy())
+    with profiling.running_kernels(unfused.listed(graph)) if profiling.active() else contextlib.nullcontext():
+        run_unfused(graph.nodes, roots)
+    return {}
+
+
+@answers
+def handle_fault(node: Node, offender: int) -> None:
+    error, message, place, recover = node.fault
+    if recover is None:
+        raise error(f"{message.format(offender)} (at {place})")
+    recover(node)
 
 
 @answers
@@ -92,6 +64,7 @@ def compute_node(node: Node) -> None:
         evaluate([node], "cpu", planned=True)
 
 
+@answers
 def run_externs(steps: list[Node]) -> None:
     """Empties the list. Those that a step waits for in turn join it, since a chain may be too long to recurse on."""
     steps.sort(key=lambda step: -step.serial)
@@ -136,3 +109,6 @@ def _bring(operands: list[Any], device: str) -> None:
             keep_on(node, device)
             if node.buffer.borrowed:
                 operands[slot] = named(device).take(node.buffer)
+
+
+asks.evaluate = evaluate

@@ -11,10 +11,10 @@ from contextvars import ContextVar
 from types import CodeType, ModuleType
 from typing import Any
 
-from lazyarr.ir.tuples import NamedTuple
 from lazyarr.core.clock import Activity, Ledger, spending, spent
 from lazyarr.core.context import answers, asks
 from lazyarr.core.lines import line_number, user_site
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.runtime.device import transfer_listeners
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

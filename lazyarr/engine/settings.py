@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.core.context import Settings, asks
+from lazyarr.core.context import Settings, asks, limits
 from lazyarr.core.context import current as current
 from lazyarr.core.threads import available_cores
 from lazyarr.ir.tuples import NamedTuple
@@ -29,13 +29,11 @@ class Mode(NamedTuple):
     checked: bool = False
 
 
-# Until another device is named, no operation needs to look at where its operands are.
-only_cpu = True
+limits.only_cpu = True
 
 
 def _made(device: str, threads: int, eager_size: int, mode: Mode, fixed: bool = False) -> Settings:
-    global only_cpu
-    only_cpu = only_cpu and device == "cpu"
+    limits.only_cpu &= device == "cpu"
     return Settings(device, threads, eager_size, mode, fixed)
 
 

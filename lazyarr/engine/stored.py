@@ -10,7 +10,6 @@ import marshal
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from lazyarr.core.clock import Activity, spending
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import Mode
@@ -29,7 +28,7 @@ def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, ea
     """A graph that has not `earned` a plan gets one only from the disk."""
     if device != "cpu":
         return _make(describe(graph), roots, export, device, mode)
-    number = hash((graph.stable_hash(), roots, export, mode))
+    number = hash((graph.digest, roots, export, mode))
     if not earned and number not in index:
         return None
     key = repr((graph.names, roots, export, mode)).encode() + graph.numbers

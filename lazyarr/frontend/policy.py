@@ -7,7 +7,7 @@ and at 0, as on a GPU, everything is recorded.
 |---|---|---|
 | Small: under `eager_size` elements | NumPy now | Recorded, until a streak of such work computes the operand |
 | On a row of a large array | NumPy now if it rounds as we do; else recorded on a copy | The same, by a longer streak |
-| A product, a sort, a transform | NumPy now | An extern step |
+| A product, a sort, a transform | NumPy now | The same if it is modest, and else an extern step |
 | Anything else | Recorded | Recorded |
 
 The core applies the first two rows itself, by `is_row` and `postpones`, with the numbers that are set here.
@@ -23,7 +23,7 @@ from lazyarr.core.limits import is_fresh as is_fresh
 from lazyarr.core.limits import is_modest as is_modest
 from lazyarr.core.limits import is_row as is_row
 from lazyarr.core.limits import postpones as postpones
-from lazyarr.frontend.array import Array, Lazy, is_lazy, is_pending
+from lazyarr.frontend.array import Array, is_lazy, is_pending
 from lazyarr.ops.elements import COMPUTED, DType
 
 # A few small operations on a pending array are the edges of a large computation, and fuse with it. More are a loop.
@@ -41,10 +41,8 @@ limits.recomputed = 1 << 25
 limits.blas_terms = MAX_REUSE = 4
 # Each piece of a concatenation costs a plan about 100 us, in which NumPy copies this many elements.
 MIN_PIECE, FEW_PIECES = 1 << 16, 16
-# An extern step for fewer elements than this would only put off NumPy's call.
-MIN_EXTERN = 1024
 # Reading a little of a larger array never computes all of it.
-MAX_EVALUATED_FOR_PART = 1 << 32
+limits.part_bytes = 1 << 32
 
 
 def is_small(size: int) -> bool:
@@ -78,24 +76,17 @@ def joins_now(pieces: Sequence[Array]) -> bool:
 def multiplies_by_loops(points: int, largest: int, terms: int, is_single: bool, operands: Sequence[Array]) -> bool:
     """For a product of `points` multiplications, `terms` in each sum, whose `largest` operand or result has that size.
 
-    A modest one, or a single one of arrays at hand, is as fast in BLAS, and there it takes no plan.
+    One of modest arrays, or a single one of arrays at hand, is as fast in BLAS.
     """
-    is_for_blas = is_modest(points) or (is_single and not any(map(is_fresh, operands)))
+    large = [x for x in operands if not is_modest(x.size)]
+    is_for_blas = not large or (is_single and not any(map(is_fresh, large)))
     return points <= MAX_REUSE * largest and (terms <= MAX_REUSE or len(operands) != 2 or not is_for_blas)
 
 
 def is_extern(operands: Sequence[Array]) -> bool:
-    """Whether a call of a library is to wait for its operands. With none pending, there is nothing to gain."""
+    """Whether a call of a library is to wait for its operands. For modest ones that costs more than it can gain."""
     on_cpu = current().device == "cpu" and all(x._storage.device == "cpu" for x in operands if is_lazy(x))
-    return (
-        on_cpu and not tapes and any(is_pending(x) and x.size >= MIN_EXTERN and not is_small(x.size) for x in operands)
-    )
-
-
-def wants_all(array: Lazy) -> bool:
-    """Whether to evaluate the whole of a pending array for the sake of this view."""
-    node = array._storage.node
-    return 2 * array.size >= node.size or (node.seen and node.size * node.dtype.itemsize <= MAX_EVALUATED_FOR_PART)
+    return on_cpu and not tapes and any(is_pending(x) and not is_modest(x.size) for x in operands)
 
 
 def streak_limit(small: bool) -> int:

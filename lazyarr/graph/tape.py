@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakSet
 
-from lazyarr.core.context import tapes
+from lazyarr.core.context import answers, tapes
 from lazyarr.graph.node import BUFFER, Node
 from lazyarr.ir.tuples import NamedTuple
 
@@ -62,6 +62,7 @@ def is_followed(node: Node) -> bool:
     return any(tape.follows(node) for tape in tapes.copy())
 
 
+@answers
 def before_evaluating(roots: Iterable[Node]) -> None:
     for root in roots:
         for tape in tapes.copy():

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from lazyarr.ir.tuples import NamedTuple
 from lazyarr.ir.nests import PARALLEL, REDUCED
+from lazyarr.ir.tuples import NamedTuple
 
 # A reduction of fewer elements than this adds them in order under every schedule, so it can be recomputed anywhere.
 SHORT_REDUCTION = 64

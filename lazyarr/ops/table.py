@@ -77,11 +77,9 @@ def supports(name: str, inputs: tuple[DType, ...]) -> bool:
 
 
 def exact_ufunc(name: str, dtypes: Sequence[DType]) -> Any:
-    """The function of NumPy's that has the bits of this operation, if any, for the dtypes of the operands and the result."""
+    """NumPy's function with the same bits, if any, for the dtypes of the operands and the result."""
     kinds = {dtype.kind for dtype in dtypes}
     if name == "where":
         return np.where
     exact = _EXACT_ON_COMPLEX if "c" in kinds else _EXACT if "f" in kinds else _EXACT | _EXACT_ON_INTEGERS
     return getattr(np._core.umath, name) if name in exact else None  # type: ignore[attr-defined, unused-ignore]
-
-

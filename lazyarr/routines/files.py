@@ -15,13 +15,13 @@ import numpy as np
 from lazyarr.core.array import laid_out
 from lazyarr.core.context import lock, tapes
 from lazyarr.core.indexing import narrowed
+from lazyarr.core.reading import compute_nodes
 from lazyarr.core.recording import located
 from lazyarr.frontend.api.dispatch import FUNCTIONS
 from lazyarr.frontend.array import Array, is_pending, ndarray
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.borrowing import borrow
 from lazyarr.frontend.exchange.fallback import is_foreign
-from lazyarr.frontend.recording.cuts import compute
 from lazyarr.frontend.recording.placement import device_of
 from lazyarr.graph.fingerprint import fingerprint
 from lazyarr.graph.layout import Layout, dense
@@ -124,9 +124,9 @@ def _computed(node: Node, piece: Layout, device: str) -> Any:
         # What a piece needs whole, such as a mean, is computed once and kept for the others.
         if part is not node and (shared := _stored_on_the_way(part)):
             _forget_history(part)
-            compute([(x, device) for x in shared])
+            compute_nodes([(x, device) for x in shared])
         _forget_history(part)
-        compute([(part, device)], asked=True)
+        compute_nodes([(part, device)], asked=True)
     return np.ascontiguousarray(memory.read(laid_out(part, dense(piece.shape))))
 
 

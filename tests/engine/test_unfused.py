@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.engine import earning, evaluation
+from lazyarr.core.evaluation import spent
+from lazyarr.engine import evaluation
 from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
 from tests.differential.lockstep import assert_same_bits
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.cpu_only
 @pytest.fixture(autouse=True)
 def default_settings(compile_everything):
     evaluation.plans.clear()
-    earning._spent.clear()
+    spent.clear()
     with la.config(eager_size=DEFAULT_EAGER_SIZE):
         yield
 

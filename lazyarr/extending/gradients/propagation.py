@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lazyarr.core.reading import compute_nodes
 from lazyarr.engine import cuts
 from lazyarr.engine.settings import current
 from lazyarr.extending.gradients.flows import Flow, Total, blank
 from lazyarr.extending.gradients.linear import Step
 from lazyarr.extending.gradients.rules import linearise
-from lazyarr.frontend.recording.cuts import MAX_OPERATIONS, compute
+from lazyarr.frontend.recording.cuts import MAX_OPERATIONS
 from lazyarr.graph.node import Node, spread
 from lazyarr.graph.tape import Tape
 
@@ -78,4 +79,4 @@ def propagate(junctions: list[Junction], seeds: Iterable[tuple[Node, Node]], wan
 
 def _cut(flows: Sequence[Flow]) -> None:
     pending = list(dict.fromkeys(node for flow in flows for node in (flow.node, flow.mask) if node and node.args))
-    compute([(node, current().device) for node in cuts.choose(pending, cuts.DEEP)])
+    compute_nodes([(node, current().device) for node in cuts.choose(pending, cuts.DEEP)])

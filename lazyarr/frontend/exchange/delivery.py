@@ -8,10 +8,10 @@ from lazyarr.core.buffer import adopt
 from lazyarr.core.context import lock, tapes
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.loops import repeats_elements
+from lazyarr.core.reading import compute_nodes
 from lazyarr.core.recording import arranged, located
 from lazyarr.frontend.array import Array, is_pending
 from lazyarr.frontend.exchange.borrowing import extent_of, readers_of
-from lazyarr.frontend.recording.cuts import compute
 from lazyarr.frontend.recording.placement import device_of
 from lazyarr.graph.layout import Layout, common_shape, dense, memory_order
 from lazyarr.graph.node import MAP, REDUCE, UPDATE, VIEW, Node, cast, stored
@@ -47,7 +47,7 @@ def compute_into(host: NDArray[Any], value: Array, spent: bool) -> bool:
             UPDATE, region, (stored(adopt(inside), (extent,), host.dtype), new), (extent,), extent, host.dtype
         )
         del new
-        compute([(written, "cpu")], asked=True)
+        compute_nodes([(written, "cpu")], asked=True)
         if written.buffer.address != address_of(inside):  # A kernel that can fail overwrites nothing.
             inside[...] = written.buffer.view(inside.dtype, region)
     return True
@@ -66,7 +66,7 @@ def _reads_only_what_it_replaces(value: Array, host: NDArray[Any], order: list[i
         return False
     # A reduction, as in `a /= a.sum()`, can have ended before the writes begin.
     if reductions := [(x, "cpu") for x in Graph([located(value)[0]]).nodes if x.kind == REDUCE]:
-        compute(reductions)
+        compute_nodes(reductions)
     del reductions
     if not (readers := {id(node) for node in readers_of(*extent_of(host))}):
         return True

@@ -11,11 +11,11 @@ import numpy as np
 
 from lazyarr.core.array import laid_out
 from lazyarr.core.context import current, lock, tapes
+from lazyarr.core.reading import compute_nodes
 from lazyarr.core.recording import located
 from lazyarr.frontend.array import Array
 from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange import memory
-from lazyarr.frontend.recording.cuts import compute
 from lazyarr.frontend.recording.operands import converted
 from lazyarr.frontend.recording.placement import device_of, placed
 from lazyarr.frontend.recording.tracking import refuse_export
@@ -77,7 +77,7 @@ def _in_memory(array: Array, dense: bool) -> tuple[Any, Layout]:
         refuse_export([array])
     (node, layout), device = located(array), device_of(array)
     node = view(node, layout) if dense else node
-    compute([(node, device)])
+    compute_nodes([(node, device)])
     keep_on(node, device)
     return named(device).take(node.buffer), layout
 

@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazyarr.core.array import laid_out, node_of, plain, plain_scalar
+from lazyarr.core.array import laid_out, node_of, plain
 from lazyarr.core.array import take_over as take_over
 from lazyarr.core.buffer import POOLED_BYTES, Buffer
 from lazyarr.core.context import answers, limits, lock, tapes
+from lazyarr.core.reading import compute as compute
+from lazyarr.core.reading import compute_nodes
+from lazyarr.core.reading import evaluate_all as evaluate_all
+from lazyarr.core.reading import in_storage as in_storage
+from lazyarr.core.reading import read as read
 from lazyarr.core.recording import snapshot
 from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy, is_pending
 from lazyarr.frontend.exchange.borrowing import protect_array
-from lazyarr.frontend.recording import cuts
+from lazyarr.frontend.recording import cuts  # noqa: F401
 from lazyarr.frontend.recording.tracking import refuse_export
 from lazyarr.graph.layout import Layout, memory_order, packed
 from lazyarr.graph.node import Node, view
@@ -23,13 +28,6 @@ from lazyarr.ops.elements import COMPUTED
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-
-def in_storage(array: Lazy) -> NDArray[Any]:
-    """The memory of an evaluated array. For one on a GPU it is a copy."""
-    node = array._storage.node
-    host: NDArray[Any] = node.buffer.view(node.dtype, array._layout)
-    return (host, host.real, host.imag)[array._part] if array._part else host
 
 
 def packed_node(array: Array) -> tuple[Node, Layout]:
@@ -42,49 +40,17 @@ def packed_node(array: Array) -> tuple[Node, Layout]:
 
 
 @answers
-def read(array: Array) -> Any:
-    """The elements as a plain NumPy array or scalar, computed if need be. Not to be written or kept."""
-    if not isinstance(array, Lazy):
-        return plain_scalar(array) if isinstance(array, Scalar) else plain(array)
-    if array._value is not None:
-        return array._value
-    if tapes:
-        refuse_export([array])
-    storage = array._storage
-    if storage.node.buffer is None and not policy.wants_all(array):
-        storage.node.seen = True
-        part, layout = packed_node(array)
-        cuts.compute([(part, storage.device)])
-        host = part.buffer.view(part.dtype, layout)
-    else:
-        with lock:  # Another thread may record a write at any other time.
-            if storage.node.buffer is None:
-                cuts.compute([(storage.node, storage.device)])
-            host = in_storage(array)
-    if isinstance(array, Scalar):
-        array._value = host[()]
-        return array._value
-    host.setflags(write=False)
-    return host
+def read_part(array: Lazy) -> NDArray[Any]:
+    """Compute only the elements of this view."""
+    array._storage.node.seen = True
+    part, layout = packed_node(array)
+    compute_nodes([(part, array._storage.device)])
+    return part.buffer.view(part.dtype, layout)  # type: ignore[no-any-return]
 
 
 def for_user(value: Any) -> Any:
     """The result of a function as its caller gets it."""
     return read(value) if limits.unaware and isinstance(value, Scalar) and not tapes else value
-
-
-def evaluate_all(arrays: Sequence[Any], whole: bool = True, asked: bool = False) -> None:
-    """Compute together the arrays, or unless `whole` those of them that `read` would compute whole."""
-    if storages := [x._storage for x in arrays if is_pending(x) and (whole or policy.wants_all(x))]:
-        cuts.compute([(storage.node, storage.device) for storage in storages], asked=asked)
-
-
-@answers
-def compute(arrays: Sequence[Any]) -> None:
-    """For the sake of small work on them, which is likely to go on."""
-    for array in filter(is_pending, arrays):
-        array._storage.node.seen = True
-    evaluate_all(arrays, whole=False)
 
 
 def export(arrays: Sequence[Array]) -> list[Any]:
@@ -93,7 +59,7 @@ def export(arrays: Sequence[Array]) -> list[Any]:
         refuse_export(arrays)
     parts = [(*packed_node(x), x._storage.device) if is_lazy(x) and is_pending(x) else None for x in arrays]
     placed = [(part[0], part[2]) for part in parts if part]
-    handed = cuts.compute(placed, export=True, asked=True) if placed else {}
+    handed = compute_nodes(placed, export=True, asked=True) if placed else {}
     taken: set[Buffer] = set()
     values = []
     for array, part in zip(arrays, parts):

@@ -6,18 +6,14 @@ known by the operations that lead up to it, its `site`.
 
 from __future__ import annotations
 
-import contextlib
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-
-from lazyarr.core.buffer import Buffer, count_allocated
-from lazyarr.core.context import answers
+from lazyarr.core.buffer import count_allocated
+from lazyarr.core.context import answers, asks, limits
+from lazyarr.core.reading import by_device, evaluate_quietly
 from lazyarr.core.storage import watch
 from lazyarr.frontend import policy
 from lazyarr.frontend.deferring import deferred
-from lazyarr.graph.node import Node
 
-evaluate: Callable[..., dict[Node, Buffer]] = deferred("engine.evaluation", "evaluate")
+asks.evaluate = deferred("engine.evaluation", "evaluate")
 
 # Operations recorded between cuts. It leaves room for a formula of several hundred to fuse whole.
 MAX_OPERATIONS = 512
@@ -28,14 +24,11 @@ RECHECKED = 64
 # The first cut of a loop is put at the best of this many operations.
 SCOUTED = 48
 # Between two values that a loop asks for, so many operations take longer to plan than a few more arrays take to store.
-LONG_TURN = 32
+limits.long_turn = 32
 
 
 class _Loop:
-    site: int | None = None  # of the last cut
     fewest: tuple[int, int] | None = None  # the fewest live arrays and their site, while there is none yet
-    readers: deque[int] = deque(maxlen=16)  # noqa: RUF012  The sites that have ended a long turn.
-    uncut = 0  # operations that evaluations have counted off since the last cut
 
 
 watch.due, watch.due_bytes = MAX_OPERATIONS, CHECK_BYTES
@@ -45,12 +38,12 @@ watch.due, watch.due_bytes = MAX_OPERATIONS, CHECK_BYTES
 def check_pending(fresh: bool) -> None:
     """A `fresh` array stays out of a cut: its operands are still alive, and it may be half of an expression."""
     if watch.operations >= MAX_OPERATIONS:
-        if _Loop.site is None:
+        if watch.cut_site is None:
             _scout(fresh)
-        if _Loop.site == watch.site or watch.operations >= 2 * MAX_OPERATIONS:
+        if watch.cut_site == watch.site or watch.operations >= 2 * MAX_OPERATIONS:
             from lazyarr.engine import cuts  # Short programs make no cut.
 
-            _Loop.site, watch.operations = watch.site, 0
+            watch.cut_site, watch.operations = watch.site, 0
             _cut(cuts.DEEP, fresh)
     elif count_allocated() >= watch.due_bytes:
         _cut(None, fresh)
@@ -62,7 +55,7 @@ def _scout(fresh: bool) -> None:
     if watch.operations == MAX_OPERATIONS or _Loop.fewest is None or live < _Loop.fewest[0]:
         _Loop.fewest = live, watch.site
     if watch.operations >= MAX_OPERATIONS + SCOUTED:
-        _Loop.site, _Loop.fewest = _Loop.fewest[1], None
+        watch.cut_site, _Loop.fewest = _Loop.fewest[1], None
 
 
 def _cut(depth: int | None, fresh: bool = False) -> None:
@@ -71,66 +64,22 @@ def _cut(depth: int | None, fresh: bool = False) -> None:
 
     watch.due_bytes = count_allocated() + CHECK_BYTES
     live = watch.pending(kept=RECHECKED if depth else -1)[: -1 if fresh else None]
-    for device, nodes in _by_device((storage.node, storage.device) for storage in live).items():
+    for device, nodes in by_device((storage.node, storage.device) for storage in live).items():
         # Choosing takes longer than to store a few modest arrays too many.
         if not (depth == cuts.DEEP and all(policy.is_modest(node.size) for node in nodes)):
             nodes = cuts.choose(nodes, depth)
-        _evaluate_quietly(nodes, device)
-    watch.due_bytes, _Loop.uncut = count_allocated() + CHECK_BYTES, 0 if depth else _Loop.uncut
+        evaluate_quietly(nodes, device)
+    watch.due_bytes, watch.uncut = count_allocated() + CHECK_BYTES, 0 if depth else watch.uncut
 
 
-def _end_turn(asked: Sequence[tuple[Node, str]]) -> None:
-    """If a loop asks for a value on each turn, evaluate its other arrays too, so that each turn has one plan."""
-    if watch.site not in _Loop.readers:
-        _Loop.readers.append(watch.site)
-        return
-    latest = watch.pending(most=watch.operations)
-    nodes = [x.node for x in latest if policy.is_modest(x.node.size // 2) and x.device == "cpu"]
-    wanted = [node for node, device in asked if device == "cpu"]
-    if not set(wanted).issuperset(nodes):
-        _evaluate_quietly(wanted + nodes, "cpu")
+@answers
+def cut_stray_chains() -> None:
+    _cut(2 * MAX_OPERATIONS)
 
 
 @answers
 def compute_smaller_than(size: int) -> None:
     """Of the latest pending arrays."""
-    _evaluate_quietly(
+    evaluate_quietly(
         [x.node for x in watch.pending(most=RECHECKED) if x.node.size <= size and x.device == "cpu"], "cpu"
     )
-
-
-def _by_device(placed: Iterable[tuple[Node, str]]) -> dict[str, list[Node]]:
-    nodes: dict[str, list[Node]] = {}
-    for node, device in dict(placed).items():
-        nodes.setdefault(device, []).append(node)
-    return nodes
-
-
-def _evaluate_quietly(nodes: Sequence[Node], device: str) -> None:
-    """An error belongs to whoever asks for the array, so the array stays pending until then."""
-    try:
-        evaluate(nodes, device)
-    except Exception:  # A user's scalar function may raise anything.
-        for node in nodes:
-            with contextlib.suppress(Exception):
-                evaluate([node], device)
-
-
-def compute(placed: Sequence[tuple[Node, str]], export: bool = False, asked: bool = False) -> dict[Node, Buffer]:
-    """Evaluate nodes, each on its device. They are `asked` for if the user has called `eval` or `get`.
-
-    Cuts are counted from here, so a function that is called again is cut as before.
-    """
-    if watch.operations >= LONG_TURN and not asked:
-        _end_turn(placed)
-    _Loop.uncut += watch.operations
-    watch.operations, _Loop.site = 0, None
-    if len(placed) == 1:
-        handed = evaluate(placed[0][:1], placed[0][1], export, asked)
-    else:
-        handed = {}
-        for device, nodes in _by_device(placed).items():
-            handed.update(evaluate(nodes, device, export, asked))
-    if _Loop.uncut > 4 * MAX_OPERATIONS:  # A chain that none of these evaluations reaches may be growing.
-        _cut(2 * MAX_OPERATIONS)
-    return handed

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
 
+from lazyarr.core.context import limits
 from lazyarr.engine import settings
 from lazyarr.frontend.array import Array, Host, Lazy, is_lazy
 from lazyarr.ops.elements import COMPUTED
@@ -33,7 +34,7 @@ def placed(function: Function) -> Function:
 
     @functools.wraps(function)
     def entry(*args: Any, **kwargs: Any) -> Any:
-        if (settings.only_cpu and "device" not in kwargs) or settings.current().fixed:
+        if (limits.only_cpu and "device" not in kwargs) or settings.current().fixed:
             return function(*args, **kwargs)
         if (device := kwargs.get("device")) is None:
             found = sorted(set(_devices((*args, *kwargs.values()))))

@@ -16,7 +16,6 @@ from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType
 
 
-
 class Loop(NamedTuple):
     """The dtypes that a ufunc computes in, and the operation for each of its outputs."""
 

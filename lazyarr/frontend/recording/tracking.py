@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import laid_out, result
-from lazyarr.core.context import errors_raise, tapes
+from lazyarr.core.context import answers, errors_raise, tapes
+from lazyarr.core.reading import compute_nodes
 from lazyarr.core.recording import located
 from lazyarr.engine.profiling import user_line
 from lazyarr.frontend.array import Array, Scalar, is_lazy, ndarray
 from lazyarr.frontend.deferring import deferred
-from lazyarr.frontend.recording.cuts import compute
 from lazyarr.graph.node import stored
 
 is_followed = deferred("graph.tape", "is_followed")
@@ -44,7 +44,7 @@ def untracked(array: Array) -> Any:
     if not is_tracked(array):
         return array
     node, layout = located(array)
-    compute([(node, array._storage.device)])
+    compute_nodes([(node, array._storage.device)])
     return (result if isinstance(array, Scalar) else laid_out)(stored(node.buffer, node.shape, node.dtype), layout)
 
 
@@ -55,6 +55,7 @@ def refusal(operation: str) -> TypeError:
     )
 
 
+@answers
 def refuse_export(arrays: Iterable[Array]) -> None:
     if any(map(is_tracked, arrays)):
         raise refusal(_operation())

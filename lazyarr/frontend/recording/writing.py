@@ -8,7 +8,7 @@ import numpy as np
 
 from lazyarr.core import writing
 from lazyarr.core.array import hosted
-from lazyarr.core.context import answers, lock
+from lazyarr.core.context import answers, lock, looked
 from lazyarr.core.loops import repeats_elements
 from lazyarr.core.recording import located, record_assignment
 from lazyarr.core.storage import State
@@ -43,6 +43,7 @@ def assignable(value: Any, dtype: DType) -> Array:
     if isinstance(value, Array) and has_kernels(value.dtype) and not may_not_fit:
         if value.dtype.kind == "c" and dtype.kind not in "cb":
             np.empty(0, value.dtype).astype(dtype)  # for NumPy's warning
+            looked()
         return detached(value)
     if np.ndim(value) or (isinstance(value, np.ndarray) and value.dtype == dtype):
         return hosted(np.asarray(value, dtype))

@@ -1,0 +1,7 @@
+from cpython.object cimport PyObject
+
+from lazyarr.core.api cimport intp
+
+
+cpdef read(array)
+cdef int compute_modest(PyObject** args, intp count) except -1

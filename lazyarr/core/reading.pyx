@@ -1,0 +1,147 @@
+"""Computes arrays whose values are needed now, and with them what else the same turn of a loop has recorded."""
+
+cimport numpy as cnp
+
+from lazyarr.core.array cimport View, plain, types
+from lazyarr.core.context cimport asks, limits, lock, tapes
+from lazyarr.core.limits cimport is_modest
+from lazyarr.core.node cimport Node
+from lazyarr.core.storage cimport Storage, watch
+
+from lazyarr.core.array import plain_scalar
+
+cnp.import_array()
+
+cdef size_t[16] turn_ends  # the latest sites at which a long turn has ended
+cdef size_t turns = 0
+
+
+cpdef dict compute_nodes(list placed, bint export=False, bint asked=False):
+    """Evaluate nodes, each on its device. They are `asked` for if the user has called `eval` or `get`.
+
+    Cuts are counted from here, so a function that is called again is cut as before.
+    """
+    cdef dict handed = {}
+    if watch.operations >= limits.long_turn and not asked:
+        end_turn(placed)
+    watch.uncut += watch.operations
+    watch.operations, watch.cut_site = 0, None
+    if len(placed) == 1:
+        handed = asks.evaluate(placed[0][:1], placed[0][1], export, asked)
+    else:
+        for device, nodes in by_device(placed).items():
+            handed.update(asks.evaluate(nodes, device, export, asked))
+    if watch.uncut > 4 * watch.due:
+        asks.cut_stray_chains()
+    return handed
+
+
+cdef int end_turn(list asked) except -1:
+    """If a loop asks for a value on each turn, evaluate its other arrays too, so that each turn has one plan."""
+    global turns
+    cdef Storage storage
+    for k in range(16):
+        if turn_ends[k] == watch.site:
+            break
+    else:
+        turn_ends[turns % 16], turns = watch.site, turns + 1
+        return 0
+    cdef list nodes = [node for node, device in asked if device == "cpu"]
+    cdef intp wanted = len(nodes)
+    for storage in watch.pending(watch.operations):
+        if storage.on_cpu and is_modest(storage.node.size // 2) and storage.node not in nodes[:wanted]:
+            nodes.append(storage.node)
+    if len(nodes) > wanted:
+        evaluate_quietly(nodes, "cpu")
+
+
+cpdef dict by_device(placed):
+    cdef dict nodes = {}
+    for node, device in dict(placed).items():
+        nodes.setdefault(device, []).append(node)
+    return nodes
+
+
+cpdef evaluate_quietly(nodes, str device):
+    """An error belongs to whoever asks for the array, so the array stays pending until then."""
+    try:
+        asks.evaluate(nodes, device)
+    except Exception:  # A user's scalar function may raise anything.
+        for node in nodes:
+            try:
+                asks.evaluate([node], device)
+            except Exception:
+                pass
+
+
+cdef bint is_pending(array) except -1:
+    if not isinstance(array, View) or (<View>array)._value is not None:
+        return False
+    (<View>array).resolve()
+    return (<View>array).storage.node.buffer is None
+
+
+cdef bint wants_all(View array) noexcept:
+    """Whether to evaluate the whole of a pending array for the sake of this view."""
+    cdef Node node = array.storage.node
+    return 2 * array.layout.size >= node.size or (node.seen and node.size <= limits.part_bytes // node.dtype.itemsize)
+
+
+cpdef evaluate_all(arrays, bint whole=True, bint asked=False):
+    """Compute together the arrays, or unless `whole` those of them that `read` would compute whole."""
+    cdef list pending = [array for array in arrays if is_pending(array) and (whole or wants_all(array))]
+    if pending:
+        compute_nodes([((<View>each).storage.node, (<View>each).storage.device) for each in pending], False, asked)
+
+
+def compute(arrays):
+    """For the sake of small work on them, which is likely to go on."""
+    for array in arrays:
+        if is_pending(array):
+            (<View>array).storage.node.seen = True
+    evaluate_all(arrays, False)
+
+
+cdef int compute_modest(PyObject** args, intp count) except -1:
+    """For a call of a library: its pending operands, unless one is so large that the call should wait or be fused."""
+    cdef list pending = None
+    for k in range(count if limits.only_cpu and not tapes else 0):
+        if is_pending(<object>args[k]):
+            if not is_modest((<View>args[k]).layout.size):
+                return 0
+            pending = [<object>args[k]] if pending is None else [*pending, <object>args[k]]
+    if pending is not None:
+        evaluate_all(pending)
+
+
+cpdef in_storage(View array):
+    """The memory of an evaluated array. For one on a GPU it is a copy."""
+    array.resolve()
+    host = array.storage.node.buffer.view(array.storage.node.dtype, array.layout)
+    return host.real if array._part == 1 else host.imag if array._part else host
+
+
+cpdef read(array):
+    """The elements as a plain NumPy array or scalar, computed if need be. Not to be written or kept."""
+    if not isinstance(array, View):
+        return plain(array) if isinstance(array, cnp.ndarray) else plain_scalar(array)
+    cdef View lazy = <View>array
+    if lazy._value is not None:
+        return lazy._value
+    if tapes:
+        asks.refuse_export([array])
+    if is_pending(array) and not wants_all(lazy):
+        host = asks.read_part(array)
+    else:
+        with lock:  # Another thread may record a write at any other time.
+            if is_pending(array):
+                compute_nodes([(lazy.storage.node, lazy.storage.device)])
+            host = in_storage(lazy)
+    if isinstance(array, types.scalar):
+        lazy._value = host[()]
+        return lazy._value
+    cnp.PyArray_CLEARFLAGS(<cnp.ndarray?>host, cnp.NPY_ARRAY_WRITEABLE)
+    return host
+
+
+asks.read, asks.compute = globals()["read"], compute

@@ -16,7 +16,7 @@ cdef class Settings:
 @cython.final
 cdef class Limits:
     cdef public int recomputed, streak, row_streak, row_share, row_ratio, blas_terms
-    cdef public intp long_turn, part_bytes, notable_cost, node_cost
+    cdef public intp long_turn, old_age, part_bytes, notable_cost, node_cost
     cdef public bint only_cpu  # Until another device is named, no operation needs to look at where its operands are.
     cdef public bint extended  # The user may have added operations or schedules.
     cdef public bint unaware  # The program does not know that it has lazyarr, so it gets NumPy's own scalars.
@@ -69,6 +69,7 @@ cdef Lock lock
 cdef list tapes
 cdef dict readers
 cdef object SLOW
+cdef size_t epoch  # how often values have been needed
 cdef size_t looks  # It grows whenever values are computed or read.
 
 cpdef Settings current()

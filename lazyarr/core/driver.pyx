@@ -61,7 +61,10 @@ cdef void cancel(Launch *launch) noexcept nogil:
 cdef int share(
     Function function, const void *table, int64_t tasks, Py_ssize_t allowed, Py_ssize_t useful, int64_t scratch_bytes
 ) except -1:
-    """Runs the tasks of one function without a pause. The caller holds the lock of evaluations."""
+    """Runs the tasks of one function without a pause, each thread on scratch space whose first byte starts as 0.
+
+    The caller holds the lock of evaluations.
+    """
     global kept, kept_bytes
     cdef Launch launch
     cdef Single passes = Single(Pass(0, tasks, tasks, 6), Call(function, table), Pass(0, 0, 0, 0))
@@ -77,6 +80,8 @@ cdef int share(
     cdef char *start = kept + (-<uintptr_t>kept & (CACHE_LINE - 1))
     memset(start, 0, zeros)
     launch.done, launch.counters, launch.scratch = <atomic_word *>start, start + CACHE_LINE, start + zeros
+    for thread in range(launch.threads):
+        launch.scratch[thread * launch.scratch_bytes] = 0
     launch.work.join, launch.passes, launch.team = NULL, &passes.only, team(launch.threads)
     if useful == 1:  # To let go of the GIL for so little would only delay it, if another thread takes it.
         drive(&launch, BEYOND)

@@ -1,4 +1,4 @@
-"""`a[key]` and `a[key] = value` for integers, slices, `None` and `...`, and for a few integers in an array."""
+"""`a[key]` and `a[key] = value` for integers, slices, `None` and `...`."""
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
@@ -7,19 +7,18 @@ from libc.string cimport memcpy
 
 from lazyarr.core cimport clock, context
 from lazyarr.core.api cimport (
-    MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, move, new_array,
-    numpys_set_item
+    MAX_AXES, PyArray_Scalar, PySequence_Fast_ITEMS, intp, is_numpy_integer, move, numpys_set_item
 )
 from lazyarr.core.array cimport (
     DTYPES, View, address, empty_view, has_kernels, is_numpy, new_scalar, retagged, types, view_of, view_on
 )
-from lazyarr.core.buffer cimport Buffer, allocate
 from lazyarr.core.calls cimport Routine, call
 from lazyarr.core.context cimport SLOW, asks, current, limits, readers, tapes
 from lazyarr.core.layout cimport Layout, Walk, copied, size_of, walk_of
 from lazyarr.core.limits cimport is_row, postpones
 from lazyarr.core.loops cimport Operand, describe, describe_array
 from lazyarr.core.node cimport pack_plainly
+from lazyarr.core.picking cimport picked
 from lazyarr.core.reading cimport read
 from lazyarr.core.writing cimport can_write_now, write
 
@@ -170,7 +169,7 @@ cdef object _get(array, key):
             return PyArray_Scalar(whole.data + part.offset, host.descr, host)
     cdef PyObject* args[2]
     args[:] = [<PyObject*>array, <PyObject*>key]
-    value = _picked(array, key) if is_numpy(key) or type(key) is types.lazy else SLOW
+    value = picked(array, key) if is_numpy(key) or type(key) is types.lazy else SLOW
     return call(<Routine>asks.get_item, args, 2, NULL) if value is SLOW else value
 
 
@@ -181,67 +180,6 @@ cdef object _view(View array, Layout layout):
     if view.storage.node.buffer is None and layout.size >= current().eager_size and is_row(view):
         postpones([array], limits.row_streak)
     return view
-
-
-cdef object _picked(array, key):
-    """A few elements of a vector at hand."""
-    cdef Operand table, index
-    if not (describe(array, &table) and describe(key, &index) and table.data and index.data):
-        return SLOW
-    context.looks += 1
-    if table.walk.ndim != 1 or index.walk.ndim != 1 or index.size >= current().eager_size:
-        return SLOW
-    if index.type == cnp.NPY_BOOL and index.size == table.size:
-        return _masked(&table, &index)
-    if index.type != cnp.NPY_INTP:
-        return SLOW
-    cdef cnp.dtype type = <cnp.dtype>DTYPES[table.type]
-    cdef cnp.ndarray picked = new_array(type, 1, &index.size, NULL)
-    cdef char* target = cnp.PyArray_BYTES(picked)
-    cdef intp size = type.itemsize, step = table.walk.steps[0] * table.unit, between = index.walk.steps[0] * index.unit
-    cdef intp at, length = table.size
-    for k in range(index.size):
-        at = (<intp*>(index.data + k * between))[0]
-        at += length if at < 0 else 0
-        if <size_t>at >= <size_t>length:
-            return SLOW
-        move(target + k * size, table.data + at * step, size)
-    return retagged(picked)
-
-
-cdef intp _count(Operand* mask) noexcept:
-    cdef intp count = 0, between = mask.walk.steps[0] * mask.unit
-    for at in range(mask.size):
-        count += mask.data[at * between] != 0
-    return count
-
-
-cdef void _compact(Operand* table, Operand* mask, char* target, intp count) noexcept:
-    cdef intp size = (<cnp.dtype>DTYPES[table.type]).itemsize, found = 0, k = 0
-    cdef intp step = table.walk.steps[0] * table.unit, between = mask.walk.steps[0] * mask.unit
-    while found < count and k < mask.size:  # Each element is written, and kept only if the mask moves us on.
-        move(target + found * size, table.data + k * step, size)
-        found, k = found + (mask.data[k * between] != 0), k + 1
-
-
-cdef object _masked(Operand* table, Operand* mask):
-    cdef intp count = _count(mask)
-    cdef cnp.ndarray chosen = new_array(<cnp.dtype>DTYPES[table.type], 1, &count, NULL)
-    _compact(table, mask, cnp.PyArray_BYTES(chosen), count)
-    return retagged(chosen)
-
-
-def compacted(cnp.ndarray values not None, cnp.ndarray mask not None):
-    """`values[mask]` in recycled memory, and its length. Both are vectors with kernel dtypes."""
-    cdef Operand table, chosen
-    if not (values.ndim == mask.ndim == 1 and len(values) == len(mask) and has_kernels(values.descr)):
-        raise ValueError("a mask and its values must be vectors of one length")
-    describe_array(values, &table)
-    describe_array(mask, &chosen)
-    cdef intp count = _count(&chosen)
-    cdef Buffer buffer = allocate(count * values.descr.itemsize)
-    _compact(&table, &chosen, buffer.data, count)
-    return buffer, count
 
 
 cdef int _set(array, key, value) except -1:

@@ -19,6 +19,7 @@ cdef class Node:
     cdef public object hints, fault
     cdef public bint seen  # It has been computed before, and not kept.
     cdef readonly size_t serial  # Later nodes have higher ones.
+    cdef size_t epoch  # that in which the oldest pending node under it was recorded
     cdef readonly object code  # of the user's line that recorded it. Only the last node of an operation has one.
     cdef readonly int offset  # of that line's instruction in the code
     cdef double value[2]  # of a scalar

@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from libc.string cimport memcmp, memcpy
 
+from lazyarr.core cimport context
 from lazyarr.core.api cimport WORD_BYTES, PyArray_Pack, move, value_of
 from lazyarr.core.buffer cimport Buffer
 from lazyarr.core.layout cimport box_in, copied, dense
@@ -39,6 +40,7 @@ cdef class Node:
     def __init__(self, kind, attr, tuple args not None, shape, intp size, dtype type not None):
         self.kind, self.attr, self.nest, self.size, self.dtype = sys.intern(kind), attr, dense(shape), size, type
         self.args = tuple([<Node?>arg for arg in args])
+        date(self)
 
     @property
     def shape(self):
@@ -75,7 +77,15 @@ cdef size_t new_search() noexcept:
 cdef Node make(str kind, attr, tuple args, Layout nest, dtype type):
     cdef Node node = Node.__new__(Node)
     node.kind, node.attr, node.args, node.nest, node.size, node.dtype = kind, attr, args, nest, nest.size, type
+    date(node)
     return node
+
+
+cdef inline void date(Node node) noexcept:
+    node.epoch = context.epoch
+    for arg in node.args:
+        if (<Node>arg).args:
+            node.epoch = min(node.epoch, (<Node>arg).epoch)
 
 
 cdef Node in_memory(buffer, Layout nest, dtype type):

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 
+from lazyarr.core cimport context
 from lazyarr.core.array cimport View, plain, types
 from lazyarr.core.context cimport asks, limits, lock, tapes
 from lazyarr.core.limits cimport is_modest
@@ -12,8 +13,8 @@ from lazyarr.core.array import plain_scalar
 
 cnp.import_array()
 
-cdef size_t[16] turn_ends  # the latest sites at which a long turn has ended
-cdef size_t turns = 0
+cdef enum:
+    LATEST = 16  # So many pending arrays are looked at for their age.
 
 
 cpdef dict compute_nodes(list placed, bint export=False, bint asked=False):
@@ -22,7 +23,8 @@ cpdef dict compute_nodes(list placed, bint export=False, bint asked=False):
     Cuts are counted from here, so a function that is called again is cut as before.
     """
     cdef dict handed = {}
-    if watch.operations >= limits.long_turn and not asked:
+    context.epoch += 1
+    if not asked:
         end_turn(placed)
     watch.uncut += watch.operations
     watch.operations, watch.cut_site = 0, None
@@ -37,22 +39,20 @@ cpdef dict compute_nodes(list placed, bint export=False, bint asked=False):
 
 
 cdef int end_turn(list asked) except -1:
-    """If a loop asks for a value on each turn, evaluate its other arrays too, so that each turn has one plan."""
-    global turns
+    """A loop that asks for a value on each turn has its other modest arrays evaluated too.
+
+    That is done at once if the turn is long, so that it has one plan, and otherwise before they pin much memory.
+    """
     cdef Storage storage
-    for k in range(16):
-        if turn_ends[k] == watch.site:
-            break
-    else:
-        turn_ends[turns % 16], turns = watch.site, turns + 1
-        return 0
-    cdef list nodes = [node for node, device in asked if device == "cpu"]
-    cdef intp wanted = len(nodes)
-    for storage in watch.pending(watch.operations):
-        if storage.on_cpu and is_modest(storage.node.size // 2) and storage.node not in nodes[:wanted]:
-            nodes.append(storage.node)
-    if len(nodes) > wanted:
-        evaluate_quietly(nodes, "cpu")
+    cdef list others = []
+    cdef bint is_due = watch.operations >= limits.long_turn
+    for storage in watch.pending(watch.operations if is_due else LATEST):
+        if storage.on_cpu and is_modest(storage.node.size // 2):
+            others.append(storage.node)
+            is_due |= context.epoch - storage.node.epoch > <size_t>limits.old_age
+    storage = None
+    if is_due and others:
+        evaluate_quietly([node for node, device in asked if device == "cpu"] + others, "cpu")
 
 
 cpdef dict by_device(placed):

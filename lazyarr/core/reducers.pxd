@@ -29,6 +29,7 @@ cdef struct Patch:  # Accumulator j takes the element at `data + j * step + k * 
     intp width, step
     intp count, stride
     intp position  # of the first
+    char* mask  # if any, with a byte for each element
 
 
 cdef void clear(Reducer* reducer, States states, intp width) noexcept nogil

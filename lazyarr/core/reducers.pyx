@@ -129,6 +129,11 @@ cdef inline void add_sums(double* a, double* a_errors, double* b, double* b_erro
 cdef on_vectors deviate(double* counts, double* pivots, double* totals, double* squares, Patch* patch) noexcept nogil:
     cdef double* values = <double*>patch.data
     cdef intp width = patch.width, step = patch.step
+    if patch.mask:
+        for k in range(patch.count):
+            deviate_where(counts, pivots, totals, squares, values + k * patch.stride, patch.mask + k * patch.stride,
+                          width, step)
+        return
     for j in range(width):
         pivots[j] = pivots[j] if counts[j] else values[j * step]
         counts[j] += patch.count
@@ -138,6 +143,16 @@ cdef on_vectors deviate(double* counts, double* pivots, double* totals, double* 
             totals[j] += deviation
             squares[j] += deviation * deviation
         values += patch.stride
+
+
+cdef inline void deviate_where(
+    double* counts, double* pivots, double* totals, double* squares, double* values, char* mask, intp width, intp step
+) noexcept nogil:
+    for j in range(width):
+        if mask[j * step]:
+            pivots[j] = pivots[j] if counts[j] else values[j * step]
+            deviation = values[j * step] - pivots[j]
+            counts[j], totals[j], squares[j] = counts[j] + 1, totals[j] + deviation, squares[j] + deviation * deviation
 
 
 cdef void apply(Reducer* reducer, char* totals, Patch* patch) noexcept nogil:
@@ -230,7 +245,7 @@ cdef inline void close_deviations(double* counts, double* totals, double* square
 
 cdef on_vectors combine(Reducer* reducer, States earlier, States later, intp width) noexcept nogil:
     """Into the `earlier`."""
-    cdef Patch patch = Patch(later.data, width, 1, 1, 0, 0)
+    cdef Patch patch = Patch(later.data, width, 1, 1, 0, 0, NULL)
     cdef double* a = field(earlier, 0)
     cdef double* b = field(later, 0)
     cdef intp one = earlier.spacing // 8, other = later.spacing // 8

@@ -83,7 +83,7 @@ cdef int describe(Reducer* reducer, name, cnp.dtype type, identity) except -1:
         reducer.loop, reducer.extra = (<Operation>name).loop, (<Operation>name).extra
     elif name == "sum":
         reducer.kind, reducer.fields, reducer.has_runs = SUM, 1 if type.itemsize == 4 else 2, True
-    elif name == "deviation":
+    elif name.endswith("deviation"):
         reducer.kind, reducer.fields, reducer.has_runs = DEVIATION, 4, True
     else:
         reducer.kind, reducer.fields, reducer.largest = POSITION, 2, name == "argmax"
@@ -98,7 +98,8 @@ cdef dict arrangements = {}
 cdef struct Job:
     Nest* nest
     Code* code
-    Place values
+    Place values, mask
+    bint is_masked
     char* target
     intp size  # of a result
     char* partial  # the states that each block leaves, if there are several
@@ -117,15 +118,20 @@ cdef bint reduce(Node node) except -1:
     cdef intp size = nest.results * nest.columns
     for d in range(nest.reduced.count):
         size *= nest.reduced.extents[d]
-    if nest.is_scattered:  # Its rows are not taken in the order of the stream.
-        store(node.args[0])
-    cdef Stream stream = stream_of(size, weight_of(node.args[0]))
+    cdef bint is_masked = nest.reducer.kind == DEVIATION and len(node.args) > 1
+    for k in range(1 + is_masked if nest.is_scattered else 0):  # Its rows are not taken in the order of the stream.
+        store(node.args[k])
+    cdef Stream stream = stream_of(size, weight_of(node.args[0]) + weight_of(node.args[is_masked]))
     cdef int term = stream.add(PyTuple_GET_ITEM(node.args, 0))
+    cdef int mask = stream.add(PyTuple_GET_ITEM(node.args, 1)) if is_masked else term
     stream.close()
     stream.assemble(NULL)
     cdef Buffer target = allocate(node.size * node.dtype.itemsize)
     cdef Buffer partial = allocate((nest.blocks > 1) * nest.blocks * node.size * nest.parts * 8 * nest.reducer.fields)
-    cdef Job job = Job(nest, &stream.code, stream.dense(term), target.data, node.dtype.itemsize, partial.data)
+    cdef Place values = stream.dense(term), chosen = values
+    if is_masked:
+        chosen = stream.dense(mask)
+    cdef Job job = Job(nest, &stream.code, values, chosen, is_masked, target.data, node.dtype.itemsize, partial.data)
     stream.cost += 3 if nest.reducer.kind == DEVIATION else 1
     cdef intp groups = (nest.results - 1) // nest.group + 1
     stream.run(reduce_task, &job, groups * nest.strips * nest.blocks, 2 * MAX_FIELDS * SPACING)
@@ -232,21 +238,27 @@ cdef inline void take_part(Task* task, intp start, intp count, intp position) no
     cdef intp lanes = nest.lanes, columns = nest.columns, rest = count % lanes
     cdef intp span = (task.width // nest.parts - 1) * task.step + 1
     cdef intp stride = columns * nest.parts * lanes
-    cdef Patch patch = Patch(NULL, task.width * lanes, task.step, count // lanes, stride, position)
+    cdef Patch patch = Patch(NULL, task.width * lanes, task.step, count // lanes, stride, position, NULL)
     if lanes > 1:
-        patch.data = fetch(task, start, count * columns)
+        point(task, &patch, start, count * columns)
         if patch.count:
             take(&nest.reducer, task.runs, &patch)
         if rest:
-            patch.data += patch.count * patch.stride * nest.reducer.size
+            point(task, &patch, start + (count - rest) * columns, rest * columns)
             patch.width, patch.count = task.width * rest, 1
             take(&nest.reducer, moved(task.runs, (lanes - rest) * task.width * nest.reducer.size), &patch)
         return
     while count:
         patch.count = min(count, (BLOCK - span) // columns + 1) if nest.strips == 1 else 1
-        patch.data = fetch(task, start, (patch.count - 1) * columns + span)
+        point(task, &patch, start, (patch.count - 1) * columns + span)
         take(&nest.reducer, task.runs, &patch)
         start, count, patch.position = start + patch.count * columns, count - patch.count, patch.position + patch.count
+
+
+cdef inline void point(Task* task, Patch* patch, intp start, intp count) noexcept nogil:
+    patch.data = fetch(task, start, count)
+    if task.job.is_masked:
+        patch.mask = block_at(&task.job.mask, task.start, task.scratch) + (start - task.start)
 
 
 cdef inline char* fetch(Task* task, intp start, intp count) noexcept nogil:

@@ -9,7 +9,7 @@ cdef enum:
 
 cdef struct Place:  # where the values of a term are, by their position in C order
     char* data  # For a register it is the offset in a thread's scratch space.
-    bint is_register
+    bint is_register, is_reusable
     intp size  # the bytes of an element, and of each step of the walk
     intp step  # the bytes from one element of a row to the next
     Walk walk  # With fewer than two axes it is all one row, and only `step` counts.
@@ -18,6 +18,7 @@ cdef struct Place:  # where the values of a term are, by their position in C ord
 cdef enum Action:
     CALL
     LOAD  # from the first place, which has any strides, to the second, which is dense
+    FILL  # the same for a constant, into a register of its own, once for each thread
     STORE  # the other way
     COUNT  # as `LOAD`, but of the addresses themselves
 
@@ -35,7 +36,7 @@ cdef void copy_around(char* target, Place* source, Place* region, intp length) n
 
 
 cdef inline Place dense_at(char* data, intp size) noexcept nogil:
-    return Place(data, False, size, size, Walk(0, NULL, NULL))
+    return Place(data, False, False, size, size, Walk(0, NULL, NULL))
 
 
 cdef inline bint is_dense(Place* place) noexcept nogil:

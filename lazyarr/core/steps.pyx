@@ -56,13 +56,17 @@ cdef inline void advance(Cursor* cursor, Place* place, intp count) noexcept nogi
 
 
 cdef void run_steps(Step* steps, int count, intp start, intp length, char* scratch) noexcept nogil:
-    """The elements from `start` on, of which there are at most `BLOCK`."""
+    """The elements from `start` on, of which there are at most `BLOCK`. The first byte of `scratch` starts as 0."""
+    cdef Place* places
     for k in range(count):
+        places = steps[k].places
         if steps[k].action == CALL:
             call(steps + k, start, length, scratch)
-        else:
-            transfer(steps[k].action, steps[k].places, block_at(steps[k].places + 1, start, scratch), start, length,
-                     scratch)
+        elif steps[k].action != FILL:
+            transfer(steps[k].action, places, block_at(places + 1, start, scratch), start, length, scratch)
+        elif not scratch[0]:
+            transfer(LOAD, places, block_at(places + 1, 0, scratch), 0, BLOCK, scratch)
+    scratch[0] = True
 
 
 cdef inline void call(Step* step, intp start, intp length, char* scratch) noexcept nogil:

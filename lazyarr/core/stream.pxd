@@ -36,8 +36,8 @@ cdef struct Code:  # what the threads need of a stream
 cdef class Stream:
     cdef Code code
     cdef Term* terms
-    cdef int count, room, registers, idle_count
-    cdef int* idle  # registers
+    cdef int count, room, idle_count
+    cdef char** idle  # registers
     cdef intp cost  # for each element, in additions
     cdef bint can_fail
     cdef size_t search
@@ -55,6 +55,7 @@ cdef class Stream:
     cdef Place dense(self, int number) except *
     cdef Place positions(self, Layout layout, int offsets) except *
     cdef Place register(self, intp size) noexcept
+    cdef Place new_register(self, intp size, bint is_reusable) noexcept
     cdef void release(self, Place* place) noexcept
     cdef void read(self, int number) noexcept
     cdef Step* emit(self, Action action, Place first, Place second) noexcept

@@ -14,10 +14,11 @@ from lazyarr.core.api cimport WORD_BYTES, PyArray_Scalar
 from lazyarr.core.buffer cimport ALIGNMENT, allocate, reach
 from lazyarr.core.context cimport current
 from lazyarr.core.driver cimport share
+from lazyarr.core.layout cimport Walk
 from lazyarr.core.loops cimport MAX_OPERANDS
 from lazyarr.core.node cimport BUFFER, GATHER, INDEX, MAP, REQUIRE, SCALAR, VIEW, holders, new_search, shares_memory
 from lazyarr.core.operations cimport Operation, gather_loop, operation_of, require_loop
-from lazyarr.core.steps cimport BLOCK, CALL, COUNT, LOAD, STORE, dense_at, has_short_rows, is_dense, run_steps
+from lazyarr.core.steps cimport BLOCK, CALL, COUNT, FILL, LOAD, STORE, dense_at, has_short_rows, is_dense, run_steps
 
 from lazyarr.core.launch import Failed
 
@@ -26,9 +27,11 @@ cnp.import_array()
 cdef enum:
     STEPS_PER_TERM = 8
     # Loads stall on stores to addresses that are a multiple of 4096 away, so registers start at odd distances.
-    REGISTER_BYTES = BLOCK * WORD_BYTES + 5 * ALIGNMENT
-    THREAD_WORK = 20_000  # additions, which take as long as to bring in another thread
-    TASK_WORK = 12_000
+    STAGGER = 5 * ALIGNMENT
+    THREAD_WORK = 150_000  # additions. With fewer, a thread gains less than it loses in fetching from others' caches.
+    TASK_WORK = 36_000
+    # Cheaper streams count as this, so that all those of one size have the same threads, and find their data in place.
+    LEAST_COST = 12
     MAX_TASKS = 256
 
 
@@ -41,12 +44,12 @@ cdef Stream stream_of(intp size, intp weight):
     """With room for `weight` terms."""
     cdef Stream stream = Stream.__new__(Stream)
     cdef intp steps = STEPS_PER_TERM * (weight + 1)
-    stream.terms = <Term*>PyMem_Malloc(weight * sizeof(Term) + steps * (sizeof(Step) + sizeof(int)))
+    stream.terms = <Term*>PyMem_Malloc(weight * sizeof(Term) + steps * (sizeof(Step) + sizeof(char*)))
     if not stream.terms:
         raise MemoryError
     stream.code.steps = <Step*>(stream.terms + weight)
-    stream.idle, stream.room = <int*>(stream.code.steps + steps), weight
-    stream.code.size, stream.search, stream.kept = size, new_search(), []
+    stream.idle, stream.room = <char**>(stream.code.steps + steps), weight
+    stream.code.size, stream.code.register_bytes, stream.search, stream.kept = size, ALIGNMENT, new_search(), []
     return stream
 
 
@@ -161,7 +164,7 @@ cdef class Stream:
         layout = layout.collapsed()
         self.kept.append(layout)
         cdef intp step = layout.walk.steps[layout.walk.ndim - 1] * size if layout.walk.ndim else 0
-        return Place(data + layout.offset * size, False, size, step if self.code.size > 1 else size, layout.walk)
+        return Place(data + layout.offset * size, False, False, size, step if self.code.size > 1 else size, layout.walk)
 
     cdef int assemble(self, Place* target) except -1:
         """Make the steps. The values of the last term go to `target`, if there is one."""
@@ -246,7 +249,11 @@ cdef class Stream:
     cdef Place dense(self, int number) except *:
         """The values of a term side by side, for the next step."""
         cdef Place place = self.terms[number].place
-        return place if is_dense(&place) else self.emit(LOAD, place, self.register(place.size)).places[1]
+        if is_dense(&place):
+            return place
+        if place.step or place.walk.ndim > 1 or self.code.size <= BLOCK:
+            return self.emit(LOAD, place, self.register(place.size)).places[1]
+        return self.emit(FILL, place, self.new_register(place.size, False)).places[1]
 
     cdef Place positions(self, Layout layout, int offsets) except *:
         """Where a gather or a scatter goes, as dense integers."""
@@ -261,19 +268,19 @@ cdef class Stream:
         return total
 
     cdef Place register(self, intp size) noexcept:
-        cdef Place place
-        if self.idle_count:
-            self.idle_count -= 1
-            place = dense_at(<char*>(<size_t>self.idle[self.idle_count] * REGISTER_BYTES), size)
-        else:
-            place = dense_at(<char*>(<size_t>self.registers * REGISTER_BYTES), size)
-            self.registers += 1
-        place.is_register = True
-        return place
+        if not self.idle_count:
+            return self.new_register(size, True)
+        self.idle_count -= 1
+        return Place(self.idle[self.idle_count], True, True, size, size, Walk(0, NULL, NULL))
+
+    cdef Place new_register(self, intp size, bint is_reusable) noexcept:
+        cdef char* offset = <char*>self.code.register_bytes
+        self.code.register_bytes += BLOCK * WORD_BYTES + STAGGER
+        return Place(offset, True, is_reusable, size, size, Walk(0, NULL, NULL))
 
     cdef void release(self, Place* place) noexcept:
-        if place.is_register:
-            self.idle[self.idle_count] = <size_t>place.data // REGISTER_BYTES
+        if place.is_reusable:
+            self.idle[self.idle_count] = place.data
             self.idle_count += 1
 
     cdef void read(self, int number) noexcept:
@@ -286,19 +293,19 @@ cdef class Stream:
         cdef Step* step = self.code.steps + self.code.count
         step.action, step.places[0], step.places[1] = action, first, second
         self.code.count += 1
-        self.cost += 1 + 3 * has_short_rows(&first)
+        self.cost += (action != FILL) + 3 * has_short_rows(&first)
         return step
 
     cdef int run(self, Function function, void* table, intp tasks, intp own_bytes) except -1:
         """Share out `tasks` that run the steps. Scratch space has `own_bytes` for them, after the registers."""
-        self.code.register_bytes = self.registers * REGISTER_BYTES
-        cdef intp useful = max(min(tasks, self.cost * self.code.size // THREAD_WORK), 1)
+        cdef intp useful = max(min(tasks, max(self.cost, <intp>LEAST_COST) * self.code.size // THREAD_WORK), 1)
         share(function, table, tasks, current().threads, useful, self.code.register_bytes + own_bytes)
 
     cdef int run_all(self) except -1:
         cdef Portions portions = Portions(&self.code, 1)
         cdef intp blocks = (self.code.size - 1) // BLOCK + 1
-        portions.tasks = max(min(self.cost * self.code.size // TASK_WORK & -2, blocks, <intp>MAX_TASKS), 1)
+        cdef intp work = max(self.cost, <intp>LEAST_COST) * self.code.size
+        portions.tasks = 1 if work < 2 * THREAD_WORK else min(work // TASK_WORK & -8, blocks, <intp>MAX_TASKS)
         self.run(run_portion, &portions, portions.tasks, 0)
 
     cdef int finish(self) except -1:

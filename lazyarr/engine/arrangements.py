@@ -25,8 +25,9 @@ from lazyarr.ir.tiles import (
 from lazyarr.ops.elements import DType
 from lazyarr.ops.monoids import identity_of, is_exact
 
+SUMS = ("sum", "deviation", "masked_deviation")
 # The dtypes in which the core has each reducer that is no monoid.
-_NATIVE = {"sum": "fdFD", "deviation": "d", "argmin": "fdlq", "argmax": "fdlq"}
+_NATIVE = {"sum": "fdFD", "deviation": "d", "masked_deviation": "d", "argmin": "fdlq", "argmax": "fdlq"}
 
 
 @answers
@@ -43,7 +44,7 @@ def arrange_reduction(reduction: Reduction, dtype: DType) -> Arrangement | None:
     outer, reduced = ([loop[:2] for loop in loops if loop[2] == role] for role in (PARALLEL, REDUCED))
     columns, count = math.prod(extents[depth:]), math.prod([n for n, _ in reduced])
     results = math.prod(extents) // count
-    if name in ("sum", "deviation"):
+    if name in SUMS:
         tiles, lanes, joined = grouping_of(extents, roles, commutative=True, sequential=False)
         rows = [(*loop, tile if 2 * tile <= loop[0] else loop[0]) for loop, tile in zip(reduced, tiles)]
         extent, _, tile = rows[-joined]

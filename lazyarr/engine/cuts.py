@@ -8,9 +8,8 @@ from typing import Any
 from lazyarr.core.clock import Activity, spending
 from lazyarr.core.context import lock
 from lazyarr.core.fingerprint import Graph
-from lazyarr.engine import stored
-from lazyarr.graph.fingerprint import Fingerprint, describe
-from lazyarr.graph.node import BUFFER, RESULT, Node
+from lazyarr.graph.node import BUFFER, RESULT, SCALAR, VIEW, Node
+from lazyarr.ir.nests import is_bloated
 
 # Memory that only pending arrays keep alive, beyond what their own values would take.
 MAX_PINNED_BYTES = 1 << 26
@@ -30,9 +29,7 @@ def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
         if key not in _chosen:
             if len(_chosen) >= MAX_CHOICES:
                 _chosen.clear()
-            pinning, deep = stored.remembered(
-                graph, key[2:], lambda: _choose(describe(graph), len(pending), depth or DEEP)
-            )
+            pinning, deep = _choose(graph, len(pending), depth or DEEP)
             _chosen[key] = pinning + deep if depth or pinning else []
         # What lies behind an extern step cannot be seen from here, and so is taken to pin memory.
         return [pending[number] for number in _chosen[key]] + [
@@ -40,28 +37,29 @@ def choose(pending: Sequence[Node], depth: int | None) -> list[Node]:
         ]
 
 
-def _choose(graph: Fingerprint, roots: int, least: int) -> tuple[list[int], list[int]]:
-    from lazyarr.fusion import choices  # Most runs do without the compiler.
-    from lazyarr.fusion.vertices import Vertex, read_graph
-
-    vertices, by_number = read_graph(graph)
-    choices.estimate(vertices)
-    held = {by_number[number] for number in range(roots)}
-    depth: dict[Vertex, int] = {}
-    pins: dict[Vertex, bool] = {}
-    deep = set()
-    for vertex in vertices:
-        depth[vertex] = max((depth[x] for x in vertex.args if x not in deep), default=0) + 1
-        pins[vertex] = (vertex.kind == BUFFER and not vertex.held) or any(pins[x] for x in vertex.args)
-        fed_by_deep = any(x in deep for x in vertex.args)
-        if choices.is_bloated(vertex):
-            if vertex in held and depth[vertex] >= max(least, DEEP_BROADCAST):
-                deep.add(vertex)
-        elif vertex in held and (depth[vertex] >= least or fed_by_deep):
-            deep.add(vertex)
-    pinning = {x for x in held if pins[x] and not choices.is_bloated(x)}
-    pinned = sum(x.nbytes for x in vertices if x.kind == BUFFER and not x.held)
-    if pinned - sum(x.nbytes for x in pinning) < MAX_PINNED_BYTES:
-        pinning.clear()
-    numbers = range(roots)
-    return [n for n in numbers if by_number[n] in pinning], [n for n in numbers if by_number[n] in deep]
+def _choose(graph: Graph, roots: int, least: int) -> tuple[list[int], list[int]]:
+    nodes, sizes = graph.nodes, [node.size * node.dtype.itemsize for node in graph.nodes]
+    dead = {number for number, node in enumerate(nodes) if node.kind == BUFFER and not graph.held[number]}
+    number_of = {id(node): number for number, node in enumerate(nodes)}
+    depth, source_size = [1] * len(nodes), [node.size for node in nodes]
+    pins, bloated, deep = dead.copy(), set(), set()
+    for number in sorted(range(len(nodes)), key=lambda number: nodes[number].serial):
+        node = nodes[number]
+        if not node.args or node.kind == RESULT:
+            continue
+        args = [number_of[id(arg)] for arg in node.args]
+        depth[number] += max([depth[x] for x in args if x not in deep], default=0)
+        if not pins.isdisjoint(args):
+            pins.add(number)
+        if not (node.kind == VIEW and node.args[0].kind == SCALAR):
+            source_size[number] = max([source_size[x] for x in args])
+        if is_bloated(node.size, sizes[number], source_size[number]):
+            bloated.add(number)
+            is_deep = depth[number] >= max(least, DEEP_BROADCAST)
+        else:
+            is_deep = depth[number] >= least or not deep.isdisjoint(args)
+        if is_deep and number < roots:
+            deep.add(number)
+    pinning = [number for number in range(roots) if number in pins and number not in bloated]
+    freed = sum(sizes[x] for x in dead) - sum(sizes[x] for x in pinning)
+    return pinning if freed >= MAX_PINNED_BYTES else [], sorted(deep)

@@ -5,17 +5,19 @@ A graph earns its plan once the interpreter has spent on it what planning and co
 
 from __future__ import annotations
 
-# Costs count elements that one operation visits, at about 0.1 ns each.
-import os
-
 from lazyarr.core.context import current, limits, tapes
 from lazyarr.core.fingerprint import Graph
+from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import Mode
 from lazyarr.engine.unfused import is_known
+from lazyarr.graph.node import GATHER, REDUCE, SCAN, SCATTER, UPDATE, VIEW
 
-PLAN_COST = float(os.environ.get("PC", 1e18))
-PLAN_COST_PER_NODE = 4_000_000
-limits.node_cost = 1000
+# Costs count elements that one operation visits, at about 0.1 ns each.
+import os
+LOADING_COST = float(os.environ.get("PC", 3e8))  # of the compiler
+NEST_COST = 120_000_000  # for each line of the user's that ends a loop nest
+NODE_COST = 200_000
+limits.node_cost = 2000
 # Below this a graph is not worth a look at the disk.
 limits.notable_cost = 1 << 20
 # So many graphs with the same operations get a plan at first sight, if the user asks for them.
@@ -30,9 +32,7 @@ def repays_a_plan(graph: Graph, spent: int, asked: bool) -> bool:
     now, nodes = current(), len(graph.nodes)
     if not now.eager_size or now.mode != Mode() or tapes or not all(map(is_known, set(graph.names))):
         return True
-    if graph.largest >= limits.recomputed or spent + graph.cost >= PLAN_COST + PLAN_COST_PER_NODE * nodes * (
-        PLAN_COST > 1e6
-    ):
+    if graph.largest >= limits.recomputed or _has_earned(graph, spent + graph.cost):
         return True
     if not (asked and graph.names):  # Without names it only fills and copies, which no kernel does better.
         return False
@@ -41,3 +41,12 @@ def repays_a_plan(graph: Graph, spent: int, asked: bool) -> bool:
     operations = hash((nodes, *[name for name in graph.names if type(name) is str]))
     _variants[operations] = _variants.get(operations, 0) + (not spent)
     return bool(spent) or _variants[operations] <= VARIANTS_ON_TRUST
+
+
+def _has_earned(graph: Graph, spent: int) -> bool:
+    spent -= NODE_COST * len(graph.nodes) + LOADING_COST * (not Runnable.made)
+    if spent < NEST_COST:
+        return False
+    sources = [node.args[0] for node in graph.nodes if node.kind in (VIEW, GATHER)]
+    ends = [node for node in graph.nodes if node.kind in (UPDATE, REDUCE, SCAN, SCATTER)] + sources
+    return spent >= NEST_COST * len({(node.kind, node.offset, node.size) for node in ends if node.args})

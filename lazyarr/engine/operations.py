@@ -12,9 +12,9 @@ from lazyarr.ops.elements import DType
 
 @answers
 def find_operation(name: str, dtypes: tuple[DType, ...]) -> Operation:
-    """The core's own loops for `where` and casts are not on vectors, so they serve only where no kernel is built."""
+    """The other loops for `clip`, `where` and casts are not on vectors, so they serve only where no kernel is built."""
     ufunc = table.exact_ufunc(name, dtypes)
-    if isinstance(ufunc, np.ufunc) and (operation := Operation.of_ufunc(ufunc, dtypes)):
+    if name not in ("clip", "where") and ufunc and (operation := Operation.of_ufunc(ufunc, dtypes)):
         return operation
     from lazyarr.runtime import inner_loops  # Many programs need none.
 

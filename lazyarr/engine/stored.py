@@ -19,9 +19,6 @@ from lazyarr.runtime.device import named
 
 # A loop over ever new graphs asks only this, which takes no system call and no digest.
 index = disk.Index("plans.index")
-# A process that asks more than this is in such a loop, and stops going to the disk for answers.
-MAX_QUESTIONS = 256
-_questions = itertools.count()
 
 
 def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, earned: bool) -> Runnable | None:
@@ -39,16 +36,6 @@ def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, ea
         save(key, runnable := _make(describe(graph), roots, export, device, mode))
     index.add(number)
     return runnable
-
-
-def remembered(graph: Graph, question: object, answer: Callable[[], Any]) -> Any:
-    """What else the planner says of a graph, as plain data. The repr of `question` says all else that it depends on."""
-    from lazyarr.runtime import identity
-
-    if next(_questions) >= MAX_QUESTIONS:
-        return answer()
-    key = identity.compiler() + repr((graph.names, question)).encode() + graph.numbers
-    return marshal.loads(disk.fetch(key, lambda: marshal.dumps(answer()), disk.RECORDS)[0])
 
 
 def _make(graph: Fingerprint, roots: int, export: bool, device: str, mode: Mode) -> Runnable:

@@ -27,14 +27,13 @@ from lazyarr.ops.monoids import MONOIDS, is_exact
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_SUMS = ("sum", "deviation", "masked_deviation")
 
 
 @functools.lru_cache(1024)
 def is_known(name: object) -> bool:
     """Whether this attribute of a node is one of our own operations. Users' may be slow, fail, or have schedules."""
     if isinstance(name, Reduction | Scatter):
-        return name.reducer in MONOIDS or name.reducer in ("", "argmin", "argmax", *_SUMS)
+        return name.reducer in MONOIDS or name.reducer in ("", "argmin", "argmax", *arrangements.SUMS)
     return type(name) is str and table.is_built_in(name)
 
 

@@ -32,7 +32,7 @@ limits.streak = 16
 limits.row_streak = 32
 # A row is at most this share of its array. The 27 populations of a lattice Boltzmann code are no rows, and fuse.
 limits.row_share = 32
-# Up to this many times `eager_size`, NumPy is done with a row, or with compacting an array, before we have planned.
+# Up to this many times `eager_size`, NumPy is done with a row or a call of a library before we have planned.
 limits.row_ratio = 32
 # Whether an evaluation keeps an array on its way depends on how it ran, if the array is smaller than this. The
 # answers here must not, so such an array counts as at hand once it has been computed, and is computed again if need be.
@@ -64,9 +64,13 @@ def runs_now(size: int, operands: Sequence[Any]) -> bool:
     return is_small(size) and not postpones(list(operands))
 
 
-def picks_now(picked: int, size: int, operands: Sequence[Array]) -> bool:
-    """For `picked` rows of `size` elements in all. NumPy copies a few rows, as of a mini-batch, as fast as a kernel."""
-    return runs_now(size, operands) or (is_small(picked) and is_modest(size) and not any(map(is_fresh, operands)))
+def picks_now(size: int, operands: Sequence[Array]) -> bool:
+    """For `size` elements that arrays index. NumPy is done with a modest number before we have recorded them."""
+    return runs_now(size, operands) if is_small(size) else is_modest(size)
+
+
+def compacts_now() -> bool:
+    return bool(current().eager_size) and not tapes
 
 
 def joins_now(pieces: Sequence[Array]) -> bool:

@@ -12,6 +12,7 @@ from lazyarr.fusion.groups import Cuts, Group
 from lazyarr.fusion.vertices import Vertex
 from lazyarr.fusion.walks import Walk
 from lazyarr.graph.node import BUFFER, GATHER, INDEX, MAP, REDUCE, REQUIRE, SCALAR, SCAN, SCATTER, UPDATE, VIEW
+from lazyarr.ir import nests
 from lazyarr.ir.kernel import Phase
 from lazyarr.ir.nests import REDUCED, SCANNED, SMALL_BYTES
 from lazyarr.ir.tiles import MANY_ROWS, MAX_TASK_POINTS, SHORT_REDUCTION, TILE, TINY_AXIS, is_unrolled
@@ -112,8 +113,7 @@ def _likely_uses(vertex: Vertex) -> float:
 
 
 def is_bloated(vertex: Vertex) -> bool:
-    """Whether broadcasting has made it much larger than what it is made from."""
-    return vertex.size > 4 * vertex.source_size and vertex.nbytes > SMALL_BYTES
+    return nests.is_bloated(vertex.size, vertex.nbytes, vertex.source_size)
 
 
 def is_patch(vertex: Vertex) -> bool:

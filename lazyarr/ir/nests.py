@@ -7,6 +7,11 @@ PARALLEL, REDUCED, SCANNED = "p", "r", "s"
 SMALL_BYTES = 1 << 16
 
 
+def is_bloated(size: int, nbytes: int, source_size: int) -> bool:
+    """Whether broadcasting has made an array much larger than the largest that it is made from."""
+    return size > 4 * source_size and nbytes > SMALL_BYTES
+
+
 def dense_strides(extents: tuple[int, ...]) -> tuple[int, ...]:
     """The strides of C order."""
     strides, stride = [], 1

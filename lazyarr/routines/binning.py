@@ -67,7 +67,9 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     if isinstance(bins, str) or data.dtype.kind not in "iuf" or dtype not in (INT64, FLOAT64):
         return NotImplemented
     even = np.ndim(bins) == 0
-    sample, bins, limits = get(([data.min(), data.max()] if even and range is None else [], bins, range))
+    sample = [data.min(), data.max()] if even and range is None else []
+    memory.evaluate_all(sample)
+    sample, bins, limits = get((sample, bins, range))
     edges = np.histogram_bin_edges(np.array(sample, data.dtype), bins, limits)
     common, count = np.result_type(edges.dtype, data.dtype), len(edges) - 1
     if common not in COMPUTED or count < 1:

@@ -50,7 +50,7 @@ def compile_loop(name: str, dtypes: tuple[DType, ...], target: Target) -> tuple[
 
 def usual_loops() -> Iterator[tuple[str, str]]:
     """The name of each, and the codes of its dtypes."""
-    for operands, group in ((1, _UNARY), (2, _BINARY), (3, {"fd": "clip"})):
+    for operands, group in ((1, _UNARY), (2, _BINARY), (3, {"fdl": "clip"})):
         for codes, names in group.items():
             yield from ((name, code * (operands + 1)) for name in names.split() for code in codes)
     for real in "fd":

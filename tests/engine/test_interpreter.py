@@ -50,6 +50,13 @@ def test_reductions(shape, reduction, data):
 
 
 @seeded
+@given(shapes, st.data())
+def test_masked_deviations(shape, data):
+    axes = tuple(data.draw(st.sets(st.sampled_from(range(len(shape))), min_size=1)))
+    assert_both_ways_agree(lambda x: x.var(axes, keepdims=True, where=x > -2), sample(shape, "d"))
+
+
+@seeded
 @given(shapes, st.sampled_from(["argmin", "argmax", "cumsum"]), st.sampled_from("dflh"), st.data())
 def test_positions_and_scans(shape, name, code, data):
     axis, host = data.draw(st.sampled_from([None, *range(len(shape))])), sample(shape, code)

@@ -59,11 +59,11 @@ def _get(array: Array, key: Any) -> Any:
         if is_element and is_tracked(view):
             return result(memory.packed_node(view)[0], dense(()))
         return memory.read(view)[()] if is_element else view
-    if _is_small(array, items):
+    if array.dtype in COMPUTED and _is_large_mask(array, items):
+        return selection.select(array, items[0])
+    if _is_for_numpy(array, items):
         return through_numpy(operator.getitem, (array, key), {})
     if array.dtype in COMPUTED:
-        if _is_leading_mask(array, items):
-            return selection.select(array, items[0])
         if picks := picks_of(array, items):
             return picks.gather()
         if picks is not None:
@@ -71,23 +71,24 @@ def _get(array: Array, key: Any) -> Any:
     return fall_back(operator.getitem, (array, key), {})
 
 
-def _is_small(array: Array, items: list[Any]) -> bool:
-    """Whether NumPy should do it now: few are picked."""
+def _is_for_numpy(array: Array, items: list[Any]) -> bool:
     indices = [x for x in items if isinstance(x, Array)]
     covered = sum(x.ndim if x.dtype == BOOL else 1 for x in indices) + sum(type(x) is int for x in items)
     picked = math.prod(common_shape([(x.size,) if x.dtype == BOOL else x.shape for x in indices]) or ())
     rest = math.prod(sorted(array.shape)[covered:])
     if array.size == 0 or any(x.size == 0 for x in indices):
         return True
-    return policy.picks_now(picked, picked * rest, [array, *indices])
+    return policy.picks_now(picked * rest, [array, *indices])
 
 
 def _is_mask(item: Any) -> bool:
     return isinstance(item, Array) and item.dtype == BOOL and item.ndim > 0
 
 
-def _is_leading_mask(array: Array, items: list[Any]) -> bool:
-    return len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape[: items[0].ndim]
+def _is_large_mask(array: Array, items: list[Any]) -> bool:
+    """Whether the key is one mask over the leading axes, and is to be recorded."""
+    is_leading = len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape[: items[0].ndim]
+    return is_leading and array.size > 0 and not policy.runs_now(array.size, [array, items[0]])
 
 
 def picks_of(array: Array, items: list[Any]) -> Picks | None:
@@ -137,9 +138,9 @@ def _set(array: Array, key: Any, value: Any) -> None:
     if array.dtype not in COMPUTED or is_foreign(value):
         fall_back(operator.setitem, (array, key, value), {})
         return
-    if not _is_small(array, items):
-        if _assign_masked(array, items, value):
-            return
+    if _assign_masked(array, items, value):
+        return
+    if not _is_for_numpy(array, items):
         # NumPy walks an index in the order of its memory, which decides the last of several writes to an element.
         tables = [x for x in items if isinstance(x, Array) and x.ndim > 1 and x.dtype != BOOL]
         reordered = not tapes and not all(x.flags.c_contiguous for x in tables)
@@ -159,7 +160,7 @@ def _is_fixed(array: Array) -> bool:
 
 def _assign_masked(array: Array, items: list[Any], value: Any) -> bool:
     """Record an assignment through a leading mask as a `where`, if the values need no spreading out."""
-    if not _is_leading_mask(array, items) or _is_fixed(array):
+    if not _is_large_mask(array, items) or _is_fixed(array):
         return False
     mask = items[0]
     if is_selection(value):

@@ -37,7 +37,7 @@ class _Common:
 class _Lazy:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy and (dtype is None or dtype == self.dtype):
-            return np.asarray(self.get())
+            return np.asarray(memory.export([self], asked=False)[0])
         return np.array(libraries.snapshot_for_caller(self, depth=1), dtype, copy=copy)
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -88,7 +88,7 @@ class _Array:
     def __dlpack__(
         self: Any, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        host = self.get() if copy else memory.pin(self)
+        host = memory.export([self], asked=False)[0] if copy else memory.pin(self)
         return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:

@@ -63,7 +63,7 @@ def snapshot_for_caller(array: Lazy, writable: bool = False, depth: int = 0) -> 
     while caller and caller.f_globals.get("__name__", "").startswith("numpy."):
         caller = caller.f_back
     if caller and caller.f_globals.get("__name__", "").startswith("pandas."):
-        return array.get()
+        return memory.export([array], asked=False)[0]
     if not is_lazy(array) or (caller and caller.f_code.co_filename.startswith(PACKAGE)):
         return memory.read(array)
     return _snapshot(array, for_library=caller is None or _is_library(caller))

@@ -53,13 +53,13 @@ def for_user(value: Any) -> Any:
     return read(value) if limits.unaware and isinstance(value, Scalar) and not tapes else value
 
 
-def export(arrays: Sequence[Array]) -> list[Any]:
+def export(arrays: Sequence[Array], asked: bool = True) -> list[Any]:
     """Compute the arrays together, as NumPy values that the caller owns."""
     if tapes:
         refuse_export(arrays)
     parts = [(*packed_node(x), x._storage.device) if is_lazy(x) and is_pending(x) else None for x in arrays]
     placed = [(part[0], part[2]) for part in parts if part]
-    handed = compute_nodes(placed, export=True, asked=True) if placed else {}
+    handed = compute_nodes(placed, export=True, asked=asked) if placed else {}
     taken: set[Buffer] = set()
     values = []
     for array, part in zip(arrays, parts):

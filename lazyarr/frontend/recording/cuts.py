@@ -25,6 +25,8 @@ RECHECKED = 64
 SCOUTED = 48
 # Between two values that a loop asks for, so many operations take longer to plan than a few more arrays take to store.
 limits.long_turn = 32
+# An array that has been growing while a loop has asked for so many other values is an accumulator, and pins its terms.
+limits.old_age = 12
 
 
 class _Loop:

@@ -56,7 +56,7 @@ def lookup(table: Array, index: Array) -> Array:
 
 
 def nonzero(mask: Array) -> list[Array]:
-    if selection.is_modest(mask):
+    if selection.is_on_host(mask):
         return [memory.take_over(np.ascontiguousarray(x)) for x in memory.read(mask).nonzero()]
     flat: Any = selection.compact(lazy(positions(mask.size), mask.shape), mask)
     indices: list[Array] = []

@@ -15,7 +15,7 @@ from lazyarr.core import array as arrays
 from lazyarr.core.array import laid_out, lazy
 from lazyarr.core.buffer import allocate
 from lazyarr.core.context import answers
-from lazyarr.core.indexing import compacted
+from lazyarr.core.picking import compacted
 from lazyarr.core.recording import located, snapshot
 from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, Lazy, is_lazy, is_selection
@@ -86,22 +86,26 @@ def _empty(shape: Shape, dtype: DType) -> Array:
     return lazy(stored(allocate(0), (0,), dtype), shape)
 
 
-def is_modest(*arrays: Array) -> bool:
-    """Whether NumPy should compact them."""
-    return policy.is_modest(arrays[0].size) and all(device_of(x) == "cpu" for x in arrays)
+def is_on_host(*arrays: Array) -> bool:
+    """Whether to compact them in one plain loop, rather than by a scan and a scatter."""
+    return policy.compacts_now() and all(device_of(x) == "cpu" for x in arrays)
 
 
 @answers
 @placed
 def compact(values: Array, mask: Array) -> Array:
     """Each chosen element goes to the place that a running count of the mask gives it."""
+    if is_on_host(values, mask):
+        memory.evaluate_all([values, mask], whole=False)
+        table, chosen = memory.read(values), memory.read(mask)
+        if values.ndim == mask.ndim:
+            table, chosen = table.reshape(-1), chosen.reshape(-1)
+        if found := compacted(table, chosen):
+            shape = found[1], *values.shape[mask.ndim :]
+            return lazy(stored(found[0], shape, values.dtype), shape)
     if values.ndim > mask.ndim:
         rows = values[mask.nonzero()]
         return _owning(rows) if rows.size else _empty(rows.shape, rows.dtype)
-    if is_modest(values, mask):
-        memory.evaluate_all([values, mask], whole=False)
-        kept, length = compacted(memory.read(values).reshape(-1), memory.read(mask).reshape(-1))
-        return lazy(stored(kept, (length,), values.dtype), (length,))
     length, size = count(mask), mask.size
     if length == 0:
         return _empty((0,), values.dtype)

@@ -1,0 +1,1 @@
+cdef object picked(array, key)

@@ -7,9 +7,7 @@ from lazyarr.engine import evaluation, stored
 
 
 def without_stored_plans():
-    return mock.patch.multiple(
-        stored, load=lambda key: None, save=lambda key, runnable: None, index=_NoIndex()
-    )
+    return mock.patch.multiple(stored, load=lambda key: None, save=lambda key, runnable: None, index=_NoIndex())
 
 
 @contextlib.contextmanager

@@ -86,11 +86,18 @@ cdef object take_lazy(Call* call, View array, bint limited):
         return array._value
     if call.written:
         host = (<dict>call.written).get(id(array))
-        return note(call, asks.read(array) if host is None else host, array)
+        return note(call, lent(call, asks.read(array)) if host is None else host, array)
     if not (call.limit and describe(array, &operand) and operand.data) or (limited and operand.size >= call.limit):
         return SLOW
     call.has_lazy = True
-    return asks.read(array) if operand.is_our_scalar else note(call, array.as_numpy(False), array)
+    return asks.read(array) if operand.is_our_scalar else note(call, lent(call, array.as_numpy(False)), array)
+
+
+cdef object lent(Call* call, host):
+    """An operand is read-only, so that a write shows. But some of NumPy's functions would then copy it."""
+    if isinstance(host, cnp.ndarray) and <size_t>call.function in asks.copiers:
+        cnp.PyArray_ENABLEFLAGS(host, cnp.NPY_ARRAY_WRITEABLE)
+    return host
 
 
 cdef object take_target(Call* call, value, bint limited, bint is_out):

@@ -26,6 +26,7 @@ cdef class Limits:
 cdef class Questions:
     cdef public object settings, profiles  # context variables
     cdef public object is_user_module  # (globals): whether they are neither ours nor a library's
+    cdef public object copiers  # the ids of functions that never write, but copy what they could not write
     cdef public object lend  # (nbytes): a large buffer
     cdef public object check_pending  # (fresh): enough has been recorded to think about a cut
     cdef public object reader_of  # (buffer, size, dtype): the node through which kernels read pinned memory

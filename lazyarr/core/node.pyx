@@ -112,6 +112,13 @@ def scalar(value):
     return node
 
 
+def blank(dtype type not None):
+    """A zero to start an array from, whose writes will cover it before anything reads it."""
+    cdef Node node = make(SCALAR, None, (), POINT, type)
+    node.is_blank = True
+    return node
+
+
 cdef int pack(number, dtype type, char* value) except -1:
     """Convert a number as assignment to an element does."""
     if not (cnp.PyArray_ISNBO(type.byteorder) and pack_plainly(number, type.type_num, value)):

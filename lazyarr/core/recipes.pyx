@@ -140,6 +140,7 @@ cdef class Ingredient:
         node.fault = self.fault
         if self.kind is SCALAR:
             memcpy(node.value, self.given.value, WORD_BYTES)
+            node.is_blank = self.given.is_blank
         return node
 
 

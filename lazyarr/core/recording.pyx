@@ -34,7 +34,7 @@ def layout_of(array):
     return Layout(array.shape, array.strides)
 
 
-cpdef tuple located(array):
+cpdef tuple located(array, bint copies_rows=True):
     """The node that has the elements of an array or a scalar as they are now, and where it has them.
 
     A row is copied. That leaves its array free to be written in place, and gives all rows one plan.
@@ -47,7 +47,7 @@ cpdef tuple located(array):
         return located(lazy._value)
     if not has_kernels(lazy.type):  # It has been given the other byte order in place.
         return located(asks.read(lazy))
-    if is_row(lazy) and address(lazy) and not (lazy.storage.pinned or tapes):
+    if copies_rows and is_row(lazy) and address(lazy) and not (lazy.storage.pinned or tapes):
         return snapshot(lazy.as_numpy(False), False)
     return node_of(lazy), lazy.layout
 
@@ -145,16 +145,16 @@ cdef Node map_over(str name, tuple args, dtype type, Walk* nest, int* order):
     return spread_over(make(MAP, name, args, POINT, type), inside)
 
 
-cpdef int record_assignment(View target, value) except -1:
+cpdef int record_assignment(View target, value, bint copies_rows=True) except -1:
     """`target[...] = value`, for an array or a NumPy scalar whose dtype has kernels."""
     lock.acquire()
     try:
-        store(target, _updated(target, value))
+        store(target, _updated(target, value, copies_rows))
     finally:
         lock.release()
 
 
-cdef Node _updated(View target, value):
+cdef Node _updated(View target, value, bint copies_rows):
     """The region has positive, falling strides, and the value is walked to match."""
     cdef Node node
     cdef Layout source
@@ -162,7 +162,7 @@ cdef Node _updated(View target, value):
     if scalar_number(value) >= 0:
         node, source = argument(value, target.type, NULL, NULL), POINT
     else:
-        node, source = located(value)
+        node, source = located(value, copies_rows)
     target.resolve()
     cdef Walk* whole = &target.layout.walk
     if not fits(&source.walk, whole):

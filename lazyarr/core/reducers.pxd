@@ -35,7 +35,7 @@ cdef struct Patch:  # Accumulator j takes the element at `data + j * step + k * 
 cdef void clear(Reducer* reducer, States states, intp width) noexcept nogil
 cdef void open_runs(Reducer* reducer, States runs, intp width) noexcept nogil
 cdef void take(Reducer* reducer, States runs, Patch* patch) noexcept nogil
-cdef void sum_of_run(Reducer* reducer, char* values, intp count, char* target) noexcept nogil
+cdef void add_row(Reducer* reducer, States states, char* values, intp count, char* target) noexcept nogil
 cdef void absorb(Reducer* reducer, States states, States runs, intp width) noexcept nogil
 cdef void combine(Reducer* reducer, States earlier, States later, intp width) noexcept nogil
 cdef void finish(Reducer* reducer, States states, char* target, intp width) noexcept nogil

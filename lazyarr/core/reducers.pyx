@@ -83,29 +83,48 @@ cdef on_vectors add(Real* totals, Patch* patch) noexcept nogil:
                 totals[j] += values[k * stride + j * step]
 
 
-cdef void sum_of_run(Reducer* reducer, char* values, intp count, char* target) noexcept nogil:
-    """All that the functions here would do for a row that gives each of `VECTOR` lanes one run, but in registers."""
+cdef void add_row(Reducer* reducer, States states, char* values, intp count, char* target) noexcept nogil:
+    """All that the other functions would do for part of a dense row of a sum on `VECTOR` lanes, but in registers.
+
+    With a `target` it is a whole row, and its result goes there.
+    """
     if reducer.size == 4:
-        sum_lanes(<float*>values, count, <float*>target)
+        add_runs(field(states, 0), field(states, 1), <float*>values, count, <float*>target)
     else:
-        sum_lanes(<double*>values, count, <double*>target)
+        add_runs(field(states, 0), field(states, 1), <double*>values, count, <double*>target)
 
 
-cdef on_vectors sum_lanes(Real* values, intp count, Real* target) noexcept nogil:
+cdef on_vectors add_runs(double* sums, double* lost, Real* values, intp count, Real* target) noexcept nogil:
+    """A row has at least `VECTOR` elements, so the last vector can step back."""
     cdef Real run[VECTOR]
     cdef double totals[VECTOR]
     cdef double errors[VECTOR]
     cdef Real last
-    cdef int j, rest = count % VECTOR
+    cdef intp length
+    cdef int j, rest
     for j in range(VECTOR):
-        run[j] = 0
-    for k in range(count // VECTOR):
+        totals[j], errors[j] = 0 if target else sums[j], 0 if target or Real is float else lost[j]
+    while count:
+        length = min(count, <intp>VECTOR * VECTOR)
+        rest = length % VECTOR
         for j in range(VECTOR):
-            run[j] += values[k * VECTOR + j]
-    for j in range(VECTOR):
-        last = values[count - VECTOR + j]
-        totals[j] = run[j] + (last if j >= VECTOR - rest else <Real>0)
-        errors[j] = totals[j] - totals[j]
+            run[j] = 0
+        for k in range(length // VECTOR):
+            for j in range(VECTOR):
+                run[j] += values[k * VECTOR + j]
+        if rest:
+            for j in range(VECTOR):
+                last = values[length - VECTOR + j]
+                run[j] += last if j >= VECTOR - rest else <Real>0
+        for j in range(VECTOR):
+            old, totals[j] = totals[j], totals[j] + run[j]
+            if Real is double:
+                errors[j] += run[j] - (totals[j] - old)
+        values, count = values + length, count - length
+    if not target:
+        memcpy(sums, totals, sizeof(totals))
+        memcpy(lost, errors, sizeof(errors))
+        return
     merge_lanes(totals, errors, 8, Real is double)
     merge_lanes(totals, errors, 4, Real is double)
     merge_lanes(totals, errors, 2, Real is double)
@@ -137,12 +156,28 @@ cdef on_vectors deviate(double* counts, double* pivots, double* totals, double* 
     for j in range(width):
         pivots[j] = pivots[j] if counts[j] else values[j * step]
         counts[j] += patch.count
-    for _ in range(patch.count):
-        for j in range(width):
-            deviation = values[j * step] - pivots[j]
-            totals[j] += deviation
-            squares[j] += deviation * deviation
-        values += patch.stride
+    cdef double own[3][VECTOR]
+    cdef intp first = 0
+    while step == 1 and patch.count > 1 and first + VECTOR <= width:  # These stay in registers.
+        for j in range(VECTOR):
+            own[0][j], own[1][j], own[2][j] = pivots[first + j], totals[first + j], squares[first + j]
+        for k in range(patch.count):
+            deviate_once(own[0], own[1], own[2], values + k * patch.stride + first, VECTOR, 1)
+        for j in range(VECTOR):
+            totals[first + j], squares[first + j] = own[1][j], own[2][j]
+        first += VECTOR
+    for k in range(patch.count if first < width else 0):
+        deviate_once(pivots + first, totals + first, squares + first, values + k * patch.stride + first, width - first,
+                     step)
+
+
+cdef inline void deviate_once(
+    double* pivots, double* totals, double* squares, double* values, intp width, intp step
+) noexcept nogil:
+    for j in range(width):
+        deviation = values[j * step] - pivots[j]
+        totals[j] += deviation
+        squares[j] += deviation * deviation
 
 
 cdef inline void deviate_where(
@@ -285,3 +320,23 @@ cdef void finish(Reducer* reducer, States states, char* target, intp width) noex
     else:
         for j in range(width):  # The error of an infinite sum is NaN.
             (<double*>target)[j] = totals[j] + errors[j] if errors[j] == errors[j] else totals[j]
+
+
+def add_along_rows(cnp.ndarray source not None, cnp.ndarray target not None):
+    """The running sums of the dense rows of a matrix of floats. NumPy's pass through memory, at a third the speed."""
+    cdef intp rows = source.shape[0], length = source.shape[1]
+    if not (source.ndim == target.ndim == 2 and cnp.PyArray_SAMESHAPE(source, target) and source.descr is target.descr):
+        raise ValueError("the matrices must be alike")
+    for row in range(rows):
+        values, sums = source.data + row * source.strides[0], target.data + row * target.strides[0]
+        if source.descr.type_num == cnp.NPY_DOUBLE:
+            add_along(<double*>values, <double*>sums, length)
+        elif source.descr.type_num == cnp.NPY_FLOAT:
+            add_along(<float*>values, <float*>sums, length)
+
+
+cdef inline void add_along(Real* values, Real* sums, intp length) noexcept:
+    cdef Real total = -0.0
+    for k in range(length):
+        total += values[k]
+        sums[k] = total

@@ -13,7 +13,7 @@ from lazyarr.core.node cimport pack
 from lazyarr.core.operations cimport Operation
 from lazyarr.core.reducers cimport (
     DEVIATION, MONOID, POSITION, SUM, Patch, Reducer, States, absorb, clear, combine, finish, moved, open_runs,
-    sum_of_run, take
+    add_row, take
 )
 from lazyarr.core.steps cimport BLOCK, Place, block_at, run_steps
 from lazyarr.core.stream cimport Code, Stream, store, stream_of, weight_of
@@ -42,6 +42,7 @@ cdef struct Nest:
     Loops outer, reduced  # The last reduced loop is a row.
     intp columns, lanes, parts
     bint is_one_run, is_scattered
+    bint has_dense_rows  # that are summed on lanes
     intp abreast  # If more than one, so many short rows are reduced side by side.
     intp results, group, strips, blocks  # A task has a group of outer results, a strip of columns and a block.
 
@@ -71,6 +72,7 @@ cdef class Arrangement:
             nest.blocks *= nest.reduced.extents[k] // nest.reduced.tiles[k]
             points *= nest.reduced.extents[k]
         nest.is_scattered = len(outer) > 1 or (outer and nest.outer.strides[0] != points * columns)
+        nest.has_dense_rows = nest.reducer.kind == SUM and lanes > 1 and columns == nest.parts == 1
         is_short = columns == lanes == nest.parts == 1 and points < 4 * RUN and not nest.is_scattered
         nest.abreast, nest.strips = BLOCK // points if is_short else 1, (columns - 1) // BLOCK + 1
         nest.group = 1 if nest.blocks > 1 else max(TASK_POINTS // (points * columns), 1)
@@ -176,11 +178,11 @@ cdef void reduce_task(const void* table, void* unused, int64_t number, char* scr
         task.high[d] = nest.reduced.extents[d] if rest % tiles == tiles - 1 else task.low[d] + tile
         rest, last = rest // tiles, last + (task.high[d] - 1) * nest.reduced.strides[d]
     task.limit = 0 if nest.strips > 1 else start_of(&nest.outer, stop - 1) + last + nest.columns
-    if nest.reducer.kind == SUM and nest.lanes > 1 and nest.columns == nest.parts == nest.reduced.count == 1:
-        while result < stop and nest.reduced.extents[0] <= RUN * nest.lanes:
-            values = fetch(&task, start_of(&nest.outer, result), nest.reduced.extents[0])
-            sum_of_run(&nest.reducer, values, nest.reduced.extents[0], job.target + result * job.size)
-            result += 1
+    cdef intp length = nest.reduced.extents[0]
+    while nest.has_dense_rows and nest.reduced.count == 1 and length <= BLOCK and result < stop:
+        values = fetch(&task, start_of(&nest.outer, result), length)
+        add_row(&nest.reducer, task.states, values, length, job.target + result * job.size)
+        result += 1
     while result < stop:
         task.width, task.step = min(nest.columns - column, <intp>BLOCK) * nest.parts, 1
         if nest.abreast > 1 and nest.outer.count:
@@ -204,7 +206,7 @@ cdef void accumulate(Task* task, intp start) noexcept nogil:
     cdef Reducer* reducer = &nest.reducer
     cdef intp index[MAX_AXES]
     cdef int last = nest.reduced.count - 1, d
-    cdef intp length = task.high[last] - task.low[last], width = task.width * nest.lanes, waiting = 0, row, k
+    cdef intp length = task.high[last] - task.low[last], width = task.width * nest.lanes, waiting = 0, row, k, count, back
     cdef intp run = RUN * nest.lanes if reducer.has_runs else length
     cdef intp rows = max(RUN // ((length - 1) // nest.lanes + 1), 1) if nest.lanes > 1 else 1
     cdef bint goes_on = True, ends_run
@@ -224,6 +226,12 @@ cdef void accumulate(Task* task, intp start) noexcept nogil:
                 goes_on = True
                 break
         ends_run = not goes_on if nest.is_one_run else ends_run
+        while nest.has_dense_rows and rows == 1 and k < task.high[last]:
+            count = min(task.high[last] - k, <intp>BLOCK)
+            back = max(nest.lanes - count, 0)  # The last vector may start in the block before.
+            values = fetch(task, row + k - back, back + count)
+            add_row(reducer, task.states, values + back * reducer.size, count, NULL)
+            k += count
         while k < task.high[last]:
             take_part(task, row + k * nest.columns, min(run, task.high[last] - k), k)
             if reducer.has_runs and ends_run:

@@ -94,6 +94,32 @@ cdef class Position(Shortcut):
         return new_scalar(cnp.NPY_INTP, <char*>&found, True)
 
 
+cdef class Modest(Shortcut):
+    """For a function that NumPy is done with, on modest operands, before we have recorded it.
+
+    That holds for calls with at most `most` arguments.
+    """
+
+    cdef intp most
+
+    def __init__(self, intp most=MAX_AXES):
+        self.most = most
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        cdef Operand operand
+        cdef intp total = count + (len(<tuple>names) if names else 0)
+        cdef bint has_large = False
+        for k in range(total):
+            if describe(<object>args[k], &operand):
+                has_large |= operand.size >= current().eager_size
+                if not is_modest(operand.size):
+                    return SLOW
+        if total > self.most or not has_large:
+            return SLOW
+        compute_modest(args, total)
+        return routine.at_once(args, count, names, total)
+
+
 cdef class Product(Shortcut):
     """Of floats that are at hand, or modest. Small ones call the loop of `matmul`, which calls BLAS.
 
@@ -117,14 +143,15 @@ cdef class Product(Shortcut):
         if not (limit and a.walk.ndim and b.walk.ndim and cnp.NPY_FLOAT <= max(a.type, b.type) <= cnp.NPY_CDOUBLE):
             return SLOW
         cdef intp terms = a.walk.extents[a.walk.ndim - 1]
-        if terms > limits.blas_terms and not (a.data and b.data):
+        cdef bint is_stack = a.walk.ndim > 2 or b.walk.ndim > 2, is_for_blas = terms > limits.blas_terms or not is_stack
+        if is_for_blas and not (a.data and b.data):
             compute_modest(args, 2)
             if not (describe(<object>args[0], &a) and describe(<object>args[1], &b)):
                 return SLOW
         if not (a.data and b.data):
             return SLOW
-        if a.walk.ndim > 2 or b.walk.ndim > 2 or a.type not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
-            is_for_blas = terms > limits.blas_terms and is_modest(max(a.size, b.size))
+        is_for_blas &= terms > 1 and (is_modest(max(a.size, b.size)) or (a.type == b.type and not is_stack))
+        if is_stack or a.type not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
             return routine.at_once(args, count, names, 2) if is_for_blas else SLOW
         if terms != b.walk.extents[0]:
             return SLOW
@@ -142,7 +169,7 @@ cdef class Product(Shortcut):
         cdef bint alike = not self.is_dot or not (has_rows or has_columns or steps[4] <= 0 or steps[5] <= 0)
         cdef InnerLoop loop = self.loops[a.type - cnp.NPY_FLOAT]
         if loop == NULL or not (is_small and alike and a.type == b.type and sizes[2] > 1 and rows and columns):
-            return routine.at_once(args, count, names, 2) if sizes[2] > limits.blas_terms else SLOW
+            return routine.at_once(args, count, names, 2) if is_for_blas else SLOW
         context.looks += 1
         cdef intp[2] extents = [rows if has_rows else columns, columns]
         cdef Walk nest = walk_of(has_rows + has_columns, extents, NULL)

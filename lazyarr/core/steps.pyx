@@ -24,6 +24,9 @@ ctypedef fused Bits:
     uint64_t
     Pair
 
+cdef enum:
+    SMALL_CELL = 64
+
 cdef intp ENDLESS = 1LL << 62
 
 
@@ -89,33 +92,47 @@ cdef inline void call(Step* step, intp start, intp length, char* scratch) noexce
 
 
 cdef void transfer(Action action, Place* place, char* block, intp start, intp length, char* scratch) noexcept nogil:
-    """Whole rows along the last axis but one move together, as each may have only two or three elements."""
+    """The last axes may have only a few elements in all. Many such *cells* then move together, row by row."""
     cdef Cursor cursor
-    cdef int outer = place.walk.ndim - 2
-    cdef intp count, rows, pitch = place.walk.steps[outer] * place.size if outer >= 0 else 0
+    cdef int last = place.walk.ndim - 1, outer = last - 1
+    cdef intp row = place.walk.extents[last] if last > 0 else ENDLESS, cell = row if last > 0 else 1, cells, count
     cdef intp size = 8 if action == COUNT else place.size
+    while outer > 0 and cell * place.walk.extents[outer] <= SMALL_CELL and place.walk.extents[outer] < SHORT_ROW:
+        cell, outer = cell * place.walk.extents[outer], outer - 1
+    cdef intp pitch = place.walk.steps[outer] * place.size if last > 0 else 0
     seek(&cursor, place, start, scratch)
     while length:
-        count, rows = min(length, cursor.left), 1
-        if outer >= 0 and count == place.walk.extents[outer + 1]:
-            rows = min(length // count, place.walk.extents[outer] - cursor.index[outer])
-        if action == COUNT:
-            count_rows(<int64_t*>block, <int64_t>cursor.data, place.step, pitch, count, rows)
-        elif action == LOAD:
-            copy_rows(block, size, size * count, cursor.data, place.step, pitch, count, rows, size)
-        else:
-            copy_rows(cursor.data, place.step, pitch, block, size, size * count, count, rows, size)
-        block, length = block + rows * count * size, length - rows * count
-        if rows > 1:
-            cursor.index[outer] += rows - 1
-            cursor.data += (rows - 1) * pitch
-        advance(&cursor, place, count)
+        count, cells = min(length, cursor.left), 0
+        if count == row and start % cell == 0:
+            cells = min(length // cell, place.walk.extents[outer] - cursor.index[outer])
+        for k in range(cell // row if cells else 1):
+            part = block + k * count * size
+            shift(action, part, cell * size, cursor.data, place.step, pitch, count, max(cells, 1), size)
+            if cells > 1 and (k + 1) * row == cell:
+                cursor.index[outer] += cells - 1
+                cursor.data += (cells - 1) * pitch
+            advance(&cursor, place, count)
+        count = cells * cell if cells else count
+        block, start, length = block + count * size, start + count, length - count
 
 
-cdef inline void count_rows(int64_t* target, int64_t first, intp step, intp pitch, intp n, intp rows) noexcept nogil:
+cdef inline void shift(
+    Action action, char* block, intp below, char* data, intp step, intp pitch, intp n, intp rows, intp size
+) noexcept nogil:
+    if action == COUNT:
+        count_rows(<int64_t*>block, below // 8, <int64_t>data, step, pitch, n, rows)
+    elif action == LOAD:
+        copy_rows(block, size, below, data, step, pitch, n, rows, size)
+    else:
+        copy_rows(data, step, pitch, block, size, below, n, rows, size)
+
+
+cdef inline void count_rows(
+    int64_t* target, intp below, int64_t first, intp step, intp pitch, intp n, intp rows
+) noexcept nogil:
     for row in range(rows):
         for k in range(n):
-            target[row * n + k] = first + row * pitch + k * step
+            target[row * below + k] = first + row * pitch + k * step
 
 
 cdef void copy_rows(

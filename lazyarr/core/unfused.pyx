@@ -59,7 +59,6 @@ cdef int compute(Node node, list later, list roots) except -1:
     if node.kind is UPDATE:
         write(node, later, roots)
     elif not (reduce(node) if node.kind is REDUCE else node.kind is SCATTER and scatter(node, later, roots)):
-        for arg in node.args:
-            store(arg)
-        arg = None
+        for k in range(1 if node.kind is REDUCE else len(node.args)):  # A position need not be in memory.
+            store(node.args[k])
         asks.compute_node(node)

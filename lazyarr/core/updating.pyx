@@ -58,6 +58,8 @@ cdef int write(Node node, list later, list roots) except -1:
     cdef Place target, old
     if stream.can_overwrite(old_of(node), region):
         buffer = (<Node>old_of(node)).buffer
+    elif is_constant(<Node>old_of(node)) and (<Node>(<Node>old_of(node)).args[0]).is_blank:
+        buffer = allocate(node.size * size)
     elif is_most:  # A copy of the rest costs less than one of the region.
         buffer = allocate(node.size * size)
         target = stream.place_of(buffer.data, size, region)

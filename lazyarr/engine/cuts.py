@@ -42,7 +42,7 @@ def _choose(graph: Graph, roots: int, least: int) -> tuple[list[int], list[int]]
     dead = {number for number, node in enumerate(nodes) if node.kind == BUFFER and not graph.held[number]}
     number_of = {id(node): number for number, node in enumerate(nodes)}
     depth, source_size = [1] * len(nodes), [node.size for node in nodes]
-    pins, bloated, deep = dead.copy(), set(), set()
+    pins, bloated, deep = dead.copy(), set[int](), set[int]()
     for number in sorted(range(len(nodes)), key=lambda number: nodes[number].serial):
         node = nodes[number]
         if not node.args or node.kind == RESULT:

@@ -5,6 +5,9 @@ A graph earns its plan once the interpreter has spent on it what planning and co
 
 from __future__ import annotations
 
+# Costs count elements that one operation visits, at about 0.1 ns each.
+import os
+
 from lazyarr.core.context import current, limits, tapes
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.runnable import Runnable
@@ -12,8 +15,6 @@ from lazyarr.engine.settings import Mode
 from lazyarr.engine.unfused import is_known
 from lazyarr.graph.node import GATHER, REDUCE, SCAN, SCATTER, UPDATE, VIEW
 
-# Costs count elements that one operation visits, at about 0.1 ns each.
-import os
 LOADING_COST = float(os.environ.get("PC", 3e8))  # of the compiler
 NEST_COST = 120_000_000  # for each line of the user's that ends a loop nest
 NODE_COST = 200_000

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from lazyarr.core.context import answers
 from lazyarr.core.operations import Operation
 from lazyarr.ops import table

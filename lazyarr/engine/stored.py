@@ -5,9 +5,8 @@ The compiler and the CPU's runtime are imported only where they are needed, to k
 
 from __future__ import annotations
 
-import itertools
 import marshal
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 from lazyarr.core.fingerprint import Graph

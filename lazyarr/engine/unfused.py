@@ -14,6 +14,7 @@ import numpy as np
 
 from lazyarr.core.buffer import adopt, allocate
 from lazyarr.core.fingerprint import Graph
+from lazyarr.core.reducers import add_along_rows
 from lazyarr.core.updating import old_values
 from lazyarr.engine import arrangements, operations, profiling  # noqa: F401
 from lazyarr.engine.profiling import abridged
@@ -26,7 +27,6 @@ from lazyarr.ops.monoids import MONOIDS, is_exact
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
 
 
 @functools.lru_cache(1024)
@@ -94,7 +94,10 @@ def _scan(node: Node) -> Any:
     source, target = _over(node.args[0], (rows, length, columns)), buffer.array((rows, length, columns), node.dtype)
     is_tiled = not is_exact(reducer, node.dtype) and rows < MANY_ROWS and columns <= TINY_AXIS
     for start, stop in itertools.pairwise([0, *range(TILE, (length - TILE + 1) * is_tiled, TILE), length]):
-        getattr(np, reducer).accumulate(source[:, start:stop], 1, node.dtype, target[:, start:stop])
+        if columns == 1 < node.args[0].size and not is_exact(reducer, node.dtype):
+            add_along_rows(source[:, start:stop, 0], target[:, start:stop, 0])
+        else:
+            getattr(np, reducer).accumulate(source[:, start:stop], 1, node.dtype, target[:, start:stop])
         if start:
             target[:, start:stop] += target[:, start - 1 : start].copy()
     return buffer

@@ -69,6 +69,13 @@ def picks_now(size: int, operands: Sequence[Array]) -> bool:
     return runs_now(size, operands) if is_small(size) else is_modest(size)
 
 
+def scatters_now(points: int, size: int, adds: bool) -> bool:
+    """For `points` values into an array of `size`. We gain only on sums that threads can share."""
+    from lazyarr.ir.tiles import private_copies
+
+    return compacts_now() and not (adds and private_copies(points, size, is_exact=True) > 1)
+
+
 def compacts_now() -> bool:
     return bool(current().eager_size) and not tapes
 
@@ -80,11 +87,15 @@ def joins_now(pieces: Sequence[Array]) -> bool:
 def multiplies_by_loops(points: int, largest: int, terms: int, is_single: bool, operands: Sequence[Array]) -> bool:
     """For a product of `points` multiplications, `terms` in each sum, whose `largest` operand or result has that size.
 
-    One of modest arrays, or a single one of arrays at hand, is as fast in BLAS.
+    The two ways round differently, so it must not matter whether an operand is still pending.
     """
-    large = [x for x in operands if not is_modest(x.size)]
-    is_for_blas = not large or (is_single and not any(map(is_fresh, large)))
-    return points <= MAX_REUSE * largest and (terms <= MAX_REUSE or len(operands) != 2 or not is_for_blas)
+    if points > MAX_REUSE * largest or terms == 1 or len(operands) != 2:
+        return points <= MAX_REUSE * largest
+    if tapes or not current().eager_size:
+        return terms <= MAX_REUSE or not is_single or any(map(is_fresh, operands))
+    if not is_single:
+        return terms <= MAX_REUSE or not is_modest(largest)
+    return operands[0].dtype != operands[1].dtype and not is_modest(largest)  # BLAS would need a converted copy.
 
 
 def is_extern(operands: Sequence[Array]) -> bool:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import lazy
+from lazyarr.core.shortcuts import Modest
 from lazyarr.engine.settings import widest_float
+from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.api.results import get
-from lazyarr.frontend.array import Array
+from lazyarr.frontend.array import Array, is_pending
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.recording.gathering import lookup
 from lazyarr.frontend.recording.operands import FLOAT64, INT64, align, as_array, converted
@@ -32,7 +34,7 @@ def _sums(bins: Array, weights: Any, size: int, dtype: DType, start: float = 0) 
     return lazy(Node(SCATTER, attr, (blank, places, amounts), (size,), size, dtype), (size,))
 
 
-@routine(np.bincount, computes=False)
+@routine(np.bincount, computes=False, shortcut=Modest())
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     index, least = as_array(x), operator.index(minlength)
     amounts = None if weights is None else as_array(weights)
@@ -54,8 +56,14 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         length = max(least, len(used) - 1 - int(used[::-1].argmax()))
         return None if used[-1] else memory.take_over(sums[1 : length + 1] + 0)
 
-    counts = attempt(max(least, LIKELY_BINS))
-    return attempt(int(index.max()) + 1) if counts is None else counts
+    size = max(least, LIKELY_BINS)
+    if policy.scatters_now(index.size, size, adds=True):
+        return EAGER
+    # An index at hand costs little to look at first. Either way the same sums are taken.
+    if is_pending(index) and (counts := attempt(size)) is not None:
+        return counts
+    size = max(size, int(index.max()) + 1)
+    return EAGER if policy.scatters_now(index.size, size, adds=True) else attempt(size)
 
 
 @routine(np.histogram, computes=False)

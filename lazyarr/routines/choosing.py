@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth
+from lazyarr.core.shortcuts import Modest
 from lazyarr.core.ufuncs import Elementwise
 from lazyarr.core.writing import assign
 from lazyarr.frontend import policy
@@ -105,18 +106,18 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     return assign(as_array(dst), source)
 
 
-@routine(np.nonzero, computes=False)
+@routine(np.nonzero, computes=False, shortcut=Modest())
 def nonzero(a: Any) -> Any:
     array = as_array(a)
     return tuple(gathering.nonzero(array.astype(BOOL, copy=False))) if array.ndim else EAGER
 
 
-@routine(np.flatnonzero, computes=False)
+@routine(np.flatnonzero, computes=False, shortcut=Modest())
 def flatnonzero(a: Any) -> Any:
     return as_array(a).ravel().nonzero()[0]
 
 
-@routine(np.take, computes=False)
+@routine(np.take, computes=False, shortcut=Modest())
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     array, index = as_array(a), as_array(indices)
     if not (array.size and index.size and array.ndim and index.ndim) or mode not in ("raise", "wrap", "clip"):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth
+from lazyarr.core.shortcuts import Modest
 from lazyarr.core.writing import assign
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.api.ufuncs import call
@@ -41,7 +42,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any 
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
-@routine(np.array_equal, computes=False)
+@routine(np.array_equal, computes=False, shortcut=Modest())
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     try:
         x, y = as_array(a1), as_array(a2)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.core.array import laid_out
+from lazyarr.core.array import laid_out, view_of
+from lazyarr.core.node import blank
 from lazyarr.core.recording import layout_of, located, record_assignment
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
@@ -17,7 +18,8 @@ from lazyarr.frontend.recording.operands import as_array, converted, has_kernels
 from lazyarr.frontend.recording.reducing import axes_of
 from lazyarr.frontend.recording.tracking import is_tracked
 from lazyarr.frontend.recording.writing import assignable
-from lazyarr.graph.layout import joined_order
+from lazyarr.graph.layout import joined_order, packed
+from lazyarr.graph.node import spread
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.routines.conventions import NO_VALUE, delivered, order_like
 from lazyarr.routines.creation import filled
@@ -32,13 +34,15 @@ def _lazy(array: Array) -> Array:
     return array if is_lazy(array) else laid_out(*located(array))
 
 
-def join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int]) -> Array:
+def join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int], copies_rows: bool = False) -> Array:
+    """Thin pieces are not copied out of their arrays if those are read whole anyway."""
     shape = list(pieces[0].shape)
     shape[axis] = sum(piece.shape[axis] for piece in pieces)
-    whole, start = filled(tuple(shape), 0, dtype, order), 0
+    whole, start = laid_out(spread(blank(dtype), [shape[a] for a in order]), packed(tuple(shape), order)), 0
     for piece in pieces:
         if piece.size:
-            record_assignment(whole[along(axis, start, start + piece.shape[axis])], assignable(piece, dtype))
+            place = whole[along(axis, start, start + piece.shape[axis])]
+            record_assignment(place, assignable(piece, dtype), copies_rows)
         start += piece.shape[axis]
     return whole
 
@@ -67,7 +71,8 @@ def concatenate(
     ).dtype
     if dtype not in COMPUTED:
         return NotImplemented
-    return delivered(join(pieces, axis, dtype, joined_order(pieces[0].ndim, [layout_of(x) for x in pieces])), out)
+    order = joined_order(pieces[0].ndim, [layout_of(x) for x in pieces])
+    return delivered(join(pieces, axis, dtype, order, copies_rows=True), out)
 
 
 @routine(np.stack, computes=False)
@@ -133,7 +138,8 @@ def _border(array: Array, axis: int, width: int, after: bool, mode: str, value: 
         return filled(shape, value, array.dtype, list(range(array.ndim)))
     inward = array[along(axis, None, None, -1)] if after else array  # from the edge in question
     if mode == "edge":
-        return FUNCTIONS[np.broadcast_to](inward[along(axis, 0, 1)], shape)  # type: ignore[no-any-return]
+        edge = inward[along(axis, 0, 1)]
+        return view_of(edge, edge._layout.broadcast_to(shape))
     if mode == "wrap":
         return array[along(axis, 0, width) if after else along(axis, -width, None)]  # type: ignore[no-any-return]
     mirrored = inward[along(axis, mode == "reflect", width + (mode == "reflect"))]
@@ -151,6 +157,11 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     if mode not in ("constant", "edge") and (widths.max(axis=1) >= padded.shape).any():
         return NotImplemented
     order = order_like(padded, "A")
+    if mode == "constant" and not any(values.strides) and padded.size:
+        whole = filled(tuple((widths.sum(axis=1) + padded.shape).tolist()), values[0, 0], padded.dtype, order)
+        middle = [slice(before, before + n) for before, n in zip(widths[:, 0].tolist(), padded.shape)]
+        record_assignment(whole[tuple(middle)], assignable(padded, padded.dtype))
+        return whole
     padded = _lazy(converted(padded, padded.dtype, order))
     for axis, (before, after) in enumerate(widths.tolist()):
         first = [_border(padded, axis, before, False, mode, values[axis, 0])] if before else []

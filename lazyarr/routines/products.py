@@ -106,7 +106,9 @@ def _product(
         return EAGER
     if dtype not in COMPUTED or dtype.kind == "b" or dtype == np.float16:
         return NotImplemented
-    if _loops_win(operands, labels, kept, extents, dtype):
+    # `einsum` takes long to find its way to BLAS, and gains nothing there unless an operand is reused.
+    is_one_pass = blas and len(operands) == 2 and math.prod(extents.values()) == max(x.size for x in operands)
+    if is_one_pass or _loops_win(operands, labels, kept, extents, dtype):
         return delivered(_contract(operands, labels, kept, extents, dtype), out)
     shape = tuple(extents[label] for label in kept)
     is_plain = out is None and not blas and max(x.ndim for x in operands) <= 2

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from lazyarr.core.shortcuts import Modest
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array
@@ -128,7 +129,7 @@ def _inexact(x: Any) -> Array:
     return array if array.dtype.kind in "fc" else array.astype(FLOAT64)
 
 
-@routine(np.linalg.norm, reduces=True)
+@routine(np.linalg.norm, reduces=True, shortcut=Modest(most=1))
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     array = _inexact(x)
     if not array.size or not array.ndim:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from lazyarr.core.shortcuts import Modest
 from lazyarr.frontend.api.dispatch import EAGER, routine
 from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array
@@ -104,12 +105,12 @@ def _correlation(signal: Array, taps: Array, mode: Any) -> Any:
     return sums + 0  # NumPy's start from 0.0, and so are never -0.0.
 
 
-@routine(np.convolve, computes=False)
+@routine(np.convolve, computes=False, shortcut=Modest())
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     signal, taps = sorted((as_array(a), as_array(v)), key=lambda x: -x.size)
     return _correlation(signal, taps[::-1], mode) if taps.ndim else NotImplemented
 
 
-@routine(np.correlate, computes=False)
+@routine(np.correlate, computes=False, shortcut=Modest())
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     return _correlation(as_array(a), as_array(v).conj(), mode)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from lazyarr.core.calls import Growth
+from lazyarr.core.shortcuts import Modest
+from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, routine
 from lazyarr.frontend.api.indexing import key_items, picks_of
 from lazyarr.frontend.api.ufuncs import METHODS, call, wrapped
@@ -70,7 +73,8 @@ def _at(ufunc: np.ufunc) -> Any:
             return NotImplemented
         if not any(isinstance(x, Array) for x in items) or not (picks := picks_of(target, items)):
             return NotImplemented
-        if picks.is_small() or np.ndim(b) > len(picks.shape):
+        is_plain = policy.scatters_now(math.prod(picks.shape), target.size, combines is np.add)
+        if is_plain or picks.is_small() or np.ndim(b) > len(picks.shape):
             return EAGER
         check_writeable(target)
         values = as_array(b).astype(target.dtype)
@@ -79,7 +83,7 @@ def _at(ufunc: np.ufunc) -> Any:
         )
         return None
 
-    return routine(ufunc.at)(at) if _is_monoid(combines) else None
+    return routine(ufunc.at, shortcut=Modest())(at) if _is_monoid(combines) else None
 
 
 METHODS.update(reduce=_reduce, accumulate=_accumulate, outer=_outer, at=_at)

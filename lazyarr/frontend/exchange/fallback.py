@@ -13,7 +13,7 @@ from lazyarr.core.arguments import MAX_NESTING, call_numpy, is_searched
 from lazyarr.core.array import borrowed, hosted, view_of
 from lazyarr.core.calls import is_refused_write
 from lazyarr.core.clock import Activity, spending
-from lazyarr.core.context import answers, limits, lock, tapes
+from lazyarr.core.context import answers, asks, limits, lock, tapes
 from lazyarr.engine import profiling
 from lazyarr.frontend.array import Array, Lazy, ndarray
 from lazyarr.frontend.exchange import memory
@@ -34,6 +34,8 @@ _WRITERS = frozenset(
     | {f"ndarray.{name}" for name in ("byteswap", "fill", "partition", "setfield", "sort")}
 )
 _READ_ONLY_VIEWS = frozenset({"broadcast_to", "diag", "diagonal", "sliding_window_view"})
+_COPIERS = (np.bincount, np.convolve, np.correlate, np.digitize, np.interp, np.repeat, np.searchsorted)
+asks.copiers = frozenset(id(x) for function in _COPIERS for x in (function, getattr(function, "_implementation", 0)))
 
 
 def is_foreign(value: object) -> bool:

@@ -93,7 +93,7 @@ class Picks:
 
     def is_small(self) -> bool:
         """Whether NumPy should do it now."""
-        return policy.runs_now(math.prod(self.shape), [self.array, *(index for _, index in self.indices)])
+        return policy.picks_now(math.prod(self.shape), [self.array, *(index for _, index in self.indices)])
 
     def _with_picked(self, rest: Shape, picked: Shape) -> Shape:
         return (*rest[: self.place], *picked, *rest[self.place :])

@@ -28,6 +28,7 @@ cdef class View:
 @cython.final
 cdef class Types:
     cdef public object host, lazy, scalar
+    cdef public set methods  # those that may be taken from the lazy type, and called on any array
     cdef public dict lazy_scalars  # by the kind of dtype
     cdef public list known_scalars  # by the number of dtype
 

@@ -51,6 +51,8 @@ cdef class Questions:
     cdef public object before_evaluating, refuse_export  # (roots), (arrays): while gradients are taken
     cdef public object compute_node  # (node): evaluate one node whose arguments are in memory
     cdef public object operate_on_temporary  # (name, routine, a, b): `a` has no name, and the other byte order
+    cdef public object wrapped  # (ufunc): our version of it
+    cdef public object for_any_array  # (method, name): a method of lazy arrays that takes NumPy's too
     cdef public object get_item, set_item, assign  # the general cases
 
 

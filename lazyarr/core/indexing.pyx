@@ -138,6 +138,17 @@ cdef int _timed_set(array, key, value) except -1:
         clock.end_call(mark, clock.NUMPY)
 
 
+cdef object plain_key(key):
+    """With NumPy's integers in place of lazy ones, such as a recorded `argmin`."""
+    if type(key) is tuple:
+        for item in <tuple>key:
+            if type(item) is types.lazy_scalars["i"]:
+                return tuple([each if type(each) is tuple else plain_key(each) for each in <tuple>key])
+    elif type(key) is types.lazy_scalars["i"]:
+        return read(key)
+    return key
+
+
 cdef object _get(array, key):
     cdef Part part
     cdef Operand whole
@@ -167,6 +178,8 @@ cdef object _get(array, key):
             return new_scalar(whole.type, whole.data + part.offset, False)
         if found == ELEMENT:
             return PyArray_Scalar(whole.data + part.offset, host.descr, host)
+    if not found and not tapes and (other := plain_key(key)) is not key:
+        return _get(array, other)
     cdef PyObject* args[2]
     args[:] = [<PyObject*>array, <PyObject*>key]
     value = picked(array, key) if is_numpy(key) or type(key) is types.lazy else SLOW
@@ -196,6 +209,8 @@ cdef int _set(array, key, value) except -1:
         found = narrow(&whole.walk, key, &part)
         if whole.type == cnp.NPY_OBJECT and (found == ELEMENT or not isinstance(value, View)):
             return numpys_set_item(array, key, value)  # It takes arrays themselves, not their values.
+    if not found and not tapes and (other := plain_key(key)) is not key:
+        return _set(array, other, value)
     if found == ELEMENT and _set_element(array, part.offset, value):
         return 0
     if found and describe(value, &source) and (found == PART or not source.walk.ndim):

@@ -322,21 +322,26 @@ cdef void finish(Reducer* reducer, States states, char* target, intp width) noex
             (<double*>target)[j] = totals[j] + errors[j] if errors[j] == errors[j] else totals[j]
 
 
-def add_along_rows(cnp.ndarray source not None, cnp.ndarray target not None):
-    """The running sums of the dense rows of a matrix of floats. NumPy's pass through memory, at a third the speed."""
-    cdef intp rows = source.shape[0], length = source.shape[1]
-    if not (source.ndim == target.ndim == 2 and cnp.PyArray_SAMESHAPE(source, target) and source.descr is target.descr):
-        raise ValueError("the matrices must be alike")
-    for row in range(rows):
+def running_sums(cnp.ndarray source not None, cnp.ndarray target not None):
+    """Along the middle axis of floats whose last two axes are dense. NumPy's take three times as long."""
+    cdef intp length = source.shape[1], columns = source.shape[2]
+    if not (source.ndim == target.ndim == 3 and cnp.PyArray_SAMESHAPE(source, target) and source.descr == target.descr):
+        raise ValueError("the arrays must be alike")
+    for row in range(source.shape[0]):
         values, sums = source.data + row * source.strides[0], target.data + row * target.strides[0]
         if source.descr.type_num == cnp.NPY_DOUBLE:
-            add_along(<double*>values, <double*>sums, length)
+            add_along(<double*>values, <double*>sums, length, columns)
         elif source.descr.type_num == cnp.NPY_FLOAT:
-            add_along(<float*>values, <float*>sums, length)
+            add_along(<float*>values, <float*>sums, length, columns)
 
 
-cdef inline void add_along(Real* values, Real* sums, intp length) noexcept:
+cdef inline void add_along(Real* values, Real* sums, intp length, intp columns) noexcept:
     cdef Real total = -0.0
-    for k in range(length):
-        total += values[k]
-        sums[k] = total
+    if columns == 1:
+        for k in range(length):
+            total += values[k]
+            sums[k] = total
+        return
+    memcpy(sums, values, columns * sizeof(Real))
+    for k in range(columns, length * columns):
+        sums[k] = sums[k - columns] + values[k]

@@ -6,6 +6,7 @@ from cpython.object cimport Py_EQ, Py_NE, PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from lazyarr.core.api cimport Py_SET_TYPE, PyArray_Scalar, PyArray_Type, intp, value_of
+from lazyarr.core.arguments cimport is_foreign
 from lazyarr.core.array cimport View, hosted, is_numpy, retagged, types
 from lazyarr.core.calls cimport Routine, call
 from lazyarr.core.context cimport asks, limits
@@ -115,7 +116,18 @@ cdef object _class_attribute(kind, name):
     """NumPy asks a subclass for this one whenever it makes an instance, which took a quarter of the time of a view."""
     if name is FINALIZE and kind is types.host:
         return NUMPYS_FINALIZE
+    if kind is types.lazy and name in types.methods:
+        return asks.for_any_array(type_attribute(kind, name), name)
     return type_attribute(kind, name)
+
+
+def _array_ufunc(self, ufunc, method, *inputs, **options):
+    """`np.float64(2) * x` comes this way."""
+    for operand in (inputs + options["out"]) if "out" in options else inputs:
+        if not isinstance(operand, cnp.ndarray) and is_foreign(operand):
+            return NotImplemented
+    ours = asks.wrapped(ufunc)
+    return (ours if method == "__call__" else getattr(ours, method))(*inputs, **options)
 
 
 cdef object _twin(kind):
@@ -133,16 +145,18 @@ cdef object _compare_classes(kind, other, int how):
 
 
 def make_class(str name, tuple bases, str role, metaclass=type):
-    """`role` is "mixin", "scalar", "lazy" for all lazy types, "array" for the one with axes, "host" or "metaclass".
+    """`role` is "mixin", "scalar", "lazy" for all lazy types, "array" for the one with axes, "host", "metaclass", or
+    "twin" for the metaclass whose classes are equal to those that programs name.
 
     Unlike that of a class statement, its instances are not tracked by the garbage collector, and are quick to make.
     """
     cdef PyType_Slot slots[64]
-    cdef int count = add_operators(slots, role in ("array", "host")) if role not in ("mixin", "metaclass") else 0
+    cdef int count = add_operators(slots, role in ("array", "host")) if role not in ("mixin", "metaclass", "twin") else 0
     extra = []
     if role == "metaclass":
-        extra += [(Py_tp_getattro, <size_t><void*>_class_attribute), (Py_tp_hash, <size_t><void*>_class_hash)]
-        extra += [(Py_tp_richcompare, <size_t><void*>_compare_classes)]
+        extra += [(Py_tp_getattro, <size_t><void*>_class_attribute)]
+    if role == "twin":
+        extra += [(Py_tp_hash, <size_t><void*>_class_hash), (Py_tp_richcompare, <size_t><void*>_compare_classes)]
     if role in ("array", "host"):
         extra += [(Py_mp_subscript, <size_t><void*>get_item), (Py_mp_ass_subscript, <size_t><void*>_set)]
     if role == "array":
@@ -162,6 +176,8 @@ def make_class(str name, tuple bases, str role, metaclass=type):
     made = PyType_FromSpecWithBases(&spec, bases)
     Py_INCREF(metaclass)
     Py_SET_TYPE(made, <PyTypeObject*>metaclass)
+    if role == "lazy":
+        made.__array_ufunc__ = PyInstanceMethod_New(_array_ufunc)
     if role == "host":
         made.__array_wrap__ = PyInstanceMethod_New(_wrap)
     return made

@@ -14,6 +14,7 @@ cdef struct Mailbox:
     atomic_word state
     PyThread_type_lock bed  # held, except to wake the worker
     Mailbox *next  # that of the worker with the number before; a team is a mailbox and all that follow it
+    atomic_word clock  # of its processor time, once it has started
     int64_t number  # The caller is thread 0, and has no mailbox.
 
 

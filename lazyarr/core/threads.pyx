@@ -23,6 +23,10 @@ from libc.stdlib cimport calloc, free
 
 from lazyarr.core.atomics cimport atomic_word, load_acquire, relax_core, store_release, swap_if, yield_core
 
+cdef extern from "load.h" nogil:
+    long own_clock()
+    double seconds_on(long clock)
+    double process_seconds()
 
 cdef enum:
     IDLE = 0
@@ -31,6 +35,8 @@ cdef enum:
     POLLS = 32
     # An idle worker goes to sleep after about 1 ms. To wake it costs the caller 5 us, and it arrives 50 us later.
     PATIENCE = 700
+    # A launch that could use so many threads takes about a millisecond, and gains even on a core that it has to share.
+    LONG_LAUNCH = 64
 
 # To count the cores is a system call, which takes as long as all the rest of a launch. A count serves this long.
 cdef double RECOUNT_SECONDS = 0.01
@@ -38,6 +44,11 @@ cdef double RECOUNT_SECONDS = 0.01
 cdef Mailbox *newest = NULL
 cdef Py_ssize_t cores = 1
 cdef double counted_at = 0
+# How many cores the process's other threads keep busy. BLAS's spin for 0.1 s after each call, and wait for each other
+# by spinning too. If a worker of ours pushes two of them onto one core, a product takes ten times as long.
+cdef atomic_word taken = 0
+cdef double surveyed_at = 0, others_seconds = 0
+cdef long surveyor = 0  # the clock of the thread that last looked
 
 
 def available_cores():
@@ -69,7 +80,22 @@ cdef Py_ssize_t team_size(Py_ssize_t allowed, Py_ssize_t useful) except -1:
         return max(min(allowed, useful), 1)
     if min(cores, useful) > started() or monotonic() - counted_at > RECOUNT_SECONDS:
         available_cores()
-    return min(cores, useful)
+    if monotonic() - surveyed_at > RECOUNT_SECONDS:
+        survey()
+    return min(cores if useful >= LONG_LAUNCH else max(cores - load_acquire(&taken), 1), useful)
+
+
+cdef void survey() noexcept:
+    global surveyed_at, others_seconds, surveyor
+    cdef Mailbox *box = newest
+    cdef double now = monotonic(), ours = seconds_on(own_clock())
+    while box:
+        ours += seconds_on(load_acquire(&box.clock)) if load_acquire(&box.clock) else 0
+        box = box.next
+    cdef double others = process_seconds() - ours
+    if surveyor == own_clock():  # A thread that has had to share its core still counts as one.
+        store_release(&taken, max(<int64_t>((others - others_seconds) / (now - surveyed_at) + 0.7), 0))
+    surveyed_at, others_seconds, surveyor = now, others, own_clock()
 
 
 cdef Mailbox *team(Py_ssize_t threads) noexcept:
@@ -104,8 +130,9 @@ cdef void serve(void *mailbox) noexcept nogil:
     cdef Mailbox *box = <Mailbox *>mailbox
     cdef int64_t state = IDLE
     cdef Work *work
+    store_release(&box.clock, own_clock())
     while True:
-        for _ in range(PATIENCE):
+        for _ in range(1 if load_acquire(&taken) else PATIENCE):
             state = watch(&box.state, IDLE)
             if state != IDLE:
                 break
@@ -149,8 +176,8 @@ cdef int64_t watch(atomic_word *word, int64_t old) noexcept nogil:
 
 
 def _forget_workers():
-    global newest
-    newest = NULL
+    global newest, surveyor
+    newest, surveyor = NULL, 0
 
 
 if hasattr(os, "register_at_fork"):

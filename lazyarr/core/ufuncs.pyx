@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from libc.math cimport isnormal
+from libc.math cimport fabs, isnormal
 
 from lazyarr.core cimport context
 from lazyarr.core.api cimport MAX_AXES, intp, new_array
@@ -266,8 +266,15 @@ cdef inline double as_double(PyObject* value, Operand* operand) except? -1:
 
 cdef object on_doubles(char sign, double a, double b):
     """Arithmetic on the results of small reductions is the inner loop of many a solver. NumPy gets what may warn."""
-    cdef double value = a + b if sign == b"+" else a - b if sign == b"-" else a * b if sign == b"*" else a / b
-    cdef char truth = a < b if sign == b"<" else a > b
-    if (sign == b"<" or sign == b">") and a == a and b == b:
+    cdef char truth
+    if a != a or b != b or sign == b" ":
+        return SLOW
+    if sign in b"<>[]=!":
+        truth = (a < b and sign in b"<[!") or (a > b and sign in b">]!") or (a == b and sign in b"[]=")
         return new_scalar(cnp.NPY_BOOL, &truth, True)
-    return new_scalar(cnp.NPY_DOUBLE, <char*>&value, True) if sign in b"+-*/" and isnormal(value) else SLOW
+    cdef double value = (
+        a + b if sign == b"+" else a - b if sign == b"-" else a * b if sign == b"*" else a / b if sign == b"/"
+        else fabs(a) if sign == b"|" else -a
+    )
+    cdef bint is_quiet = isnormal(value) or (value == 0 and (a == 0 or b == 0 or sign == b"+" or sign == b"-"))
+    return new_scalar(cnp.NPY_DOUBLE, <char*>&value, True) if is_quiet else SLOW

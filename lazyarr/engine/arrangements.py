@@ -23,7 +23,7 @@ from lazyarr.ir.tiles import (
     task_points,
 )
 from lazyarr.ops.elements import DType
-from lazyarr.ops.monoids import identity_of, is_exact
+from lazyarr.ops.monoids import identity_of, is_exact, is_product
 
 SUMS = ("sum", "deviation", "masked_deviation")
 # The dtypes in which the core has each reducer that is no monoid.
@@ -33,7 +33,7 @@ _NATIVE = {"sum": "fdFD", "deviation": "d", "masked_deviation": "d", "argmin": "
 @answers
 def arrange_reduction(reduction: Reduction, dtype: DType) -> Arrangement | None:
     name, shape, all_roles = reduction
-    if not (dtype.char in _NATIVE.get(name, "") or is_exact(name, dtype)):
+    if not (dtype.char in _NATIVE.get(name, "") or is_exact(name, dtype) or is_product(name, dtype)):
         return None
     extents = tuple([n for n in shape if n != 1])
     roles = "".join([role for n, role in zip(shape, all_roles) if n != 1])
@@ -52,7 +52,8 @@ def arrange_reduction(reduction: Reduction, dtype: DType) -> Arrangement | None:
         rows[-joined:] = [(extent * within, columns, tile * within)]
         return Arrangement(name, dtype, 0, _merged(outer), rows, columns, lanes, is_unrolled(count, results))
     reduced = _merged(reduced)
-    points = max(task_points(count * results) // columns, SHORT_REDUCTION) if results // columns < MANY_ROWS else count
+    is_cut = results // columns < MANY_ROWS and not is_product(name, dtype)
+    points = max(task_points(count * results) // columns, SHORT_REDUCTION) if is_cut else count
     rows = [(*loop, tile) for loop, tile in zip(reduced, fill([n for n, _ in reduced], points))]
     if name in _NATIVE:
         worst = identity_of("maximum" if name == "argmax" else "minimum", dtype)

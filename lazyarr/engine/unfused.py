@@ -14,7 +14,7 @@ import numpy as np
 
 from lazyarr.core.buffer import adopt, allocate
 from lazyarr.core.fingerprint import Graph
-from lazyarr.core.reducers import add_along_rows
+from lazyarr.core.reducers import running_sums
 from lazyarr.core.updating import old_values
 from lazyarr.engine import arrangements, operations, profiling  # noqa: F401
 from lazyarr.engine.profiling import abridged
@@ -23,7 +23,7 @@ from lazyarr.graph.node import MAP, REDUCE, SCALAR, SCAN, SCATTER, UPDATE, VIEW,
 from lazyarr.ir.nests import PARALLEL, SCANNED
 from lazyarr.ir.tiles import MANY_ROWS, ORDERED_SCATTER, TILE, TINY_AXIS
 from lazyarr.ops import table
-from lazyarr.ops.monoids import MONOIDS, is_exact
+from lazyarr.ops.monoids import MONOIDS, is_exact, is_product
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -87,15 +87,16 @@ def _reduce(node: Node) -> Any:
 def _scan(node: Node) -> Any:
     """A float sum along a few long rows goes tile by tile, as in `codegen/cpu_scans.py`."""
     reducer, shape, roles = node.attr
-    if not (is_exact(reducer, node.dtype) or (reducer == "add" and node.dtype.char in "fd")):
+    is_sum = reducer == "add" and node.dtype.char in "fd"
+    if not (is_sum or is_exact(reducer, node.dtype) or is_product(reducer, node.dtype)):
         return None
     axis, buffer = roles.index(SCANNED), allocate(node.size * node.dtype.itemsize)
     rows, length, columns = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
     source, target = _over(node.args[0], (rows, length, columns)), buffer.array((rows, length, columns), node.dtype)
-    is_tiled = not is_exact(reducer, node.dtype) and rows < MANY_ROWS and columns <= TINY_AXIS
+    is_tiled = is_sum and rows < MANY_ROWS and columns <= TINY_AXIS
     for start, stop in itertools.pairwise([0, *range(TILE, (length - TILE + 1) * is_tiled, TILE), length]):
-        if columns == 1 < node.args[0].size and not is_exact(reducer, node.dtype):
-            add_along_rows(source[:, start:stop, 0], target[:, start:stop, 0])
+        if is_sum and node.args[0].size > 1:
+            running_sums(source[:, start:stop], target[:, start:stop])
         else:
             getattr(np, reducer).accumulate(source[:, start:stop], 1, node.dtype, target[:, start:stop])
         if start:

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 
 from lazyarr.core.array import View, types
+from lazyarr.core.context import answers
 from lazyarr.core.slots import make_class
 from lazyarr.graph.layout import Shape
 from lazyarr.ops.elements import COMPUTED, DType
@@ -41,8 +42,9 @@ def _subclass(_: type, name: str, bases: tuple[type, ...], members: dict[str, An
     return type(name, bases, members, **options)
 
 
+@answers
 @functools.cache
-def _for_any_array(method: Any, name: str) -> Any:
+def for_any_array(method: Any, name: str) -> Any:
     @functools.wraps(method)
     def unbound(array: Any, /, *args: Any, **kwargs: Any) -> Any:
         owner = Host if type(array) is Host else np.ndarray
@@ -53,16 +55,14 @@ def _for_any_array(method: Any, name: str) -> Any:
 
 _METHODS = {name for name, x in vars(np.ndarray).items() if hasattr(x, "__objclass__") and callable(x)}
 _METHODS -= {name for name in _METHODS if name.startswith(("__array", "__class", "__reduce", "__repr"))}
+types.methods = _METHODS
+_Metaclass = make_class("lazyarr.type", (type,), "metaclass")
 
 
-class _ArrayType(type):
+class _ArrayType(_Metaclass):  # type: ignore[misc, valid-type]
     """To `isinstance`, a class statement and a call of an unbound method, `ndarray` stands for NumPy's type too."""
 
     __new__ = _subclass  # type: ignore[assignment]
-
-    def __getattribute__(cls, name: str) -> Any:
-        member = super().__getattribute__(name)
-        return _for_any_array(member, name) if name in _METHODS else member
 
     def __instancecheck__(cls, value: object) -> bool:
         return issubclass(type(value), np.ndarray)
@@ -71,7 +71,7 @@ class _ArrayType(type):
         return other is cls or issubclass(other, np.ndarray)
 
 
-class _Twin(make_class("lazyarr.type", (type,), "metaclass")):  # type: ignore[misc]
+class _Twin(make_class("lazyarr.type", (_Metaclass,), "twin")):  # type: ignore[misc]
     """Of our real ndarrays and scalars. Such a class is equal to the one that programs name."""
 
     __new__ = _subclass  # type: ignore[assignment]

@@ -30,6 +30,11 @@ def is_exact(name: str, dtype: DType) -> bool:
     return name in MONOIDS and dtype.kind != "c" and (dtype.kind != "f" or name not in ("add", "multiply"))
 
 
+def is_product(name: str, dtype: DType) -> bool:
+    """Whether it is one of real floats, which kernels take strictly in order, as NumPy does."""
+    return name == "multiply" and dtype.char in "fd"
+
+
 def identity_of(name: str, dtype: DType) -> float:
     """The number that leaves every value of `dtype` as it is under the monoid `name`."""
     if (number := MONOIDS[name]) is not None:

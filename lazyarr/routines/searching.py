@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.shortcuts import Modest
 from lazyarr.core.array import lazy
 from lazyarr.core.recording import located
 from lazyarr.frontend import policy
@@ -55,7 +56,7 @@ def _has_many(values: Array) -> bool:
     return values.ndim > 0 and policy.is_kernel_sized(values.size, INT64)
 
 
-@routine(np.searchsorted, computes=False)
+@routine(np.searchsorted, computes=False, shortcut=Modest())
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     table, values = as_array(a), as_array(v)
     if table.ndim != 1 or not table.size or not _has_many(values) or side not in ("left", "right"):
@@ -66,7 +67,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     return rank(table_of(table, dtype), values, side == "right")
 
 
-@routine(np.interp, computes=False)
+@routine(np.interp, computes=False, shortcut=Modest())
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     points, knots, heights = as_array(x), as_array(xp), as_array(fp)
     if not _has_many(points) or knots.ndim != 1 or knots.shape != heights.shape:

@@ -38,7 +38,7 @@ def assert_both_ways_agree(function, *hosts):
     assert_same_bits(*results)
 
 
-REDUCTIONS = [*itertools.product(["sum"], "ddffDFi"), *itertools.product(["var", "max"], "df"), ("any", "?")]
+REDUCTIONS = [*itertools.product(["sum"], "ddffDFi"), *itertools.product(["var", "max", "prod"], "df"), ("any", "?")]
 
 
 @seeded
@@ -57,10 +57,10 @@ def test_masked_deviations(shape, data):
 
 
 @seeded
-@given(shapes, st.sampled_from(["argmin", "argmax", "cumsum"]), st.sampled_from("dflh"), st.data())
+@given(shapes, st.sampled_from(["argmin", "argmax", "cumsum", "cumsum", "cumprod"]), st.sampled_from("dflh"), st.data())
 def test_positions_and_scans(shape, name, code, data):
     axis, host = data.draw(st.sampled_from([None, *range(len(shape))])), sample(shape, code)
-    if name != "cumsum":
+    if name.startswith("arg"):
         host = host.clip(-90, 90)  # for ties
         host.flat[host.size // 2 :: 77] = np.nan if code in "fd" and len(shape) % 2 else 90
     assert_both_ways_agree(lambda x: getattr(-x, name)(axis), host)

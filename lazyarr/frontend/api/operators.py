@@ -28,7 +28,8 @@ _ARITHMETIC |= {"mod": "remainder", "pow": "power", "lshift": "left_shift", "rsh
 _ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 _OTHERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"}
 _OTHERS |= {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<", "gt": ">"}
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<", "gt": ">", "abs": "|", "neg": "~"}
+_SIGNS |= {"le": "[", "ge": "]", "eq": "=", "ne": "!"}
 _ELIDED_BYTES = 1 << 18
 
 

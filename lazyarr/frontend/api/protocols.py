@@ -12,7 +12,6 @@ from lazyarr.engine import settings
 from lazyarr.frontend.api import results
 from lazyarr.frontend.api.dispatch import FUNCTIONS, call_function, function_like
 from lazyarr.frontend.api.methods import extends
-from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, ndarray
 from lazyarr.frontend.deferring import defer_methods
 from lazyarr.frontend.exchange import libraries, memory
@@ -39,11 +38,6 @@ class _Lazy:
         if copy and (dtype is None or dtype == self.dtype):
             return np.asarray(memory.export([self], asked=False)[0])
         return np.array(libraries.snapshot_for_caller(self, depth=1), dtype, copy=copy)
-
-    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(is_foreign(x) and not isinstance(x, np.ndarray) for x in (*inputs, *options.get("out", ()))):
-            return NotImplemented
-        return (wrapped(ufunc) if method == "__call__" else getattr(wrapped(ufunc), method))(*inputs, **options)
 
     def __array_function__(self: Any, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not all(issubclass(kind, Array | np.ndarray) for kind in types):

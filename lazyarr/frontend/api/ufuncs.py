@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth, Routine, vectorcalled
+from lazyarr.core.context import answers
 from lazyarr.core.shortcuts import Product
 from lazyarr.core.ufuncs import Elementwise
 from lazyarr.frontend.api.dispatch import FUNCTIONS, falling_back
@@ -91,6 +92,7 @@ class ufunc(Routine, metaclass=_UfuncType):
         return dir(self._original)
 
 
+@answers
 @functools.lru_cache(1024)
 def wrapped(original: np.ufunc) -> ufunc:
     return ufunc(original)

@@ -6,11 +6,9 @@ from cpython.list cimport PyList_GET_ITEM
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 
-from lazyarr.core.api cimport intp
+from lazyarr.core.context cimport limits
 from lazyarr.core.layout cimport Layout
-from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, Node, holders, shares_memory
-
-cdef size_t searches = 0
+from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, holders, new_search, shares_memory
 
 
 cdef inline size_t mix(size_t mixed, size_t word) noexcept:
@@ -22,6 +20,14 @@ cdef inline size_t mix_text(size_t mixed, str text) noexcept:
     for letter in text:
         mixed = mixed * 131 + <size_t>letter
     return mixed
+
+
+cdef size_t mix_words(intp* words, intp length) noexcept:
+    """In four strands, as each step waits for a multiplication."""
+    cdef size_t[4] mixed = [0, 0, 0, 0]
+    for k in range(length):
+        mixed[k & 3] = mix(mixed[k & 3], words[k])
+    return mix(mix(mix(mix(0, mixed[0]), mixed[1]), mixed[2]), mixed[3])
 
 
 cdef size_t mix_name(size_t mixed, name) except? 0:
@@ -42,23 +48,10 @@ cdef class Graph:
     an extern step is a leaf, since a plan for kernels begins where that has run.
     """
 
-    cdef readonly list nodes
-    cdef readonly list waiting  # the extern steps that have to run first
-    cdef readonly bytes referenced  # whether anything outside this graph refers to each node
-    cdef readonly bytes held  # the same, or can see its memory
-    cdef readonly bytes numbers  # With `names`, equal for equal graphs, in every process.
-    cdef readonly tuple names  # the attributes that are no layouts, and the hints
-    cdef readonly double points  # how many elements all the operations visit
-    cdef readonly bint borrows  # It reads memory that someone else may change.
-    cdef intp* words
-    cdef intp length, room
-
     def __init__(self, roots):
-        global searches
         cdef list names = []
         cdef Node node
-        searches += 1
-        self.nodes, self.waiting = [], []
+        self.search, self.nodes, self.waiting = new_search(), [], []
         for node in roots:
             self.number_of(node)
         for node in self.nodes:  # It grows meanwhile.
@@ -67,20 +60,14 @@ cdef class Graph:
         self.find_held()
         self.names = tuple(names)
         self.numbers = PyBytes_FromStringAndSize(<char*>self.words, self.length * sizeof(intp))
+        self.digest = mix(mix_name(0, self.names), mix_words(self.words, self.length))
 
     def __dealloc__(self):
         PyMem_Free(self.words)
 
-    def stable_hash(self):
-        """Of `numbers` and `names`. It is quick and the same in every process, but other graphs may share it."""
-        cdef size_t mixed = mix_name(0, self.names)
-        for k in range(self.length):
-            mixed = mix(mixed, self.words[k])
-        return mixed
-
     cdef intp number_of(self, Node node) except -1:
-        if node.visit != searches:
-            node.visit, node.number, node.uses = searches, len(self.nodes), 0
+        if node.visit != self.search:
+            node.visit, node.number, node.uses = self.search, len(self.nodes), 0
             self.nodes.append(node)
         return node.number
 
@@ -116,10 +103,11 @@ cdef class Graph:
             self.write(self.number_of(arg))
             arg.uses += 1
             points = max(points, arg.size)
+        self.largest = max(self.largest, node.size)
         if node.kind is RESULT:
             self.waiting.append(node.args[0])
         elif args:
-            self.points += layout.size if node.kind is UPDATE or node.kind is VIEW else points
+            self.cost += limits.node_cost + (layout.size if node.kind is UPDATE else points * (node.kind is not VIEW))
 
     cdef int find_held(self) except -1:
         self.referenced = PyBytes_FromStringAndSize(NULL, len(self.nodes))

@@ -18,17 +18,24 @@ cdef class Node:
     cdef readonly object buffer  # some device's memory, once evaluated
     cdef public object hints, fault
     cdef public bint seen  # It has been computed before, and not kept.
+    cdef readonly bint is_blank  # of a scalar: every element that has it will be overwritten
     cdef readonly size_t serial  # Later nodes have higher ones.
+    cdef size_t epoch  # that in which the oldest pending node under it was recorded
+    cdef readonly object code  # of the user's line that recorded it. Only the last node of an operation has one.
+    cdef readonly int offset  # of that line's instruction in the code
     cdef double value[2]  # of a scalar
     cdef size_t visit  # the last search of the graph that found it, and what that has noted
     cdef intp number, uses
+    cdef intp weight  # how many nodes a stream would take in for it
     cdef object __weakref__
 
     cpdef settle(self, buffer)
 
 
-cdef str BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, SCATTER, RESULT
+cdef str BUFFER, SCALAR, INDEX, MAP, VIEW, UPDATE, SCATTER, RESULT, GATHER, REQUIRE, REDUCE
 
+cdef size_t next_serial() noexcept
+cdef size_t new_search() noexcept
 cdef Node make(str kind, attr, tuple args, Layout nest, dtype type)
 cdef Node in_memory(buffer, Layout nest, dtype type)
 cdef Node constant_at(char* value, dtype type)

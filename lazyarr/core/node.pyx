@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from libc.string cimport memcmp, memcpy
 
+from lazyarr.core cimport context
 from lazyarr.core.api cimport WORD_BYTES, PyArray_Pack, move, value_of
 from lazyarr.core.buffer cimport Buffer
 from lazyarr.core.layout cimport box_in, copied, dense
@@ -15,11 +16,12 @@ cnp.import_array()
 
 BUFFER, SCALAR, INDEX, MAP, VIEW = map(sys.intern, "buffer scalar index map view".split())
 UPDATE, SCATTER, RESULT = map(sys.intern, "update scatter result".split())
+GATHER, REQUIRE, REDUCE = map(sys.intern, "gather require reduce".split())
 
 cdef enum:
     PLACE_BITS = 12  # The latest constants are kept in a table, each at a place that follows from its bits.
 
-cdef size_t made = 0
+cdef size_t made = 0, searches = 0
 cdef list constants = [None] * (1 << PLACE_BITS)
 cdef unsigned long long GOLDEN = 0x9E3779B97F4A7C15
 cdef Layout POINT = dense(())
@@ -38,6 +40,7 @@ cdef class Node:
     def __init__(self, kind, attr, tuple args not None, shape, intp size, dtype type not None):
         self.kind, self.attr, self.nest, self.size, self.dtype = sys.intern(kind), attr, dense(shape), size, type
         self.args = tuple([<Node?>arg for arg in args])
+        date(self)
 
     @property
     def shape(self):
@@ -60,10 +63,29 @@ cdef class Node:
         self.args = ()
 
 
+cdef size_t next_serial() noexcept:
+    return made + 1
+
+
+cdef size_t new_search() noexcept:
+    """A number for `Node.visit` that no node has yet."""
+    global searches
+    searches += 1
+    return searches
+
+
 cdef Node make(str kind, attr, tuple args, Layout nest, dtype type):
     cdef Node node = Node.__new__(Node)
     node.kind, node.attr, node.args, node.nest, node.size, node.dtype = kind, attr, args, nest, nest.size, type
+    date(node)
     return node
+
+
+cdef inline void date(Node node) noexcept:
+    node.epoch = context.epoch
+    for arg in node.args:
+        if (<Node>arg).args:
+            node.epoch = min(node.epoch, (<Node>arg).epoch)
 
 
 cdef Node in_memory(buffer, Layout nest, dtype type):
@@ -87,6 +109,13 @@ def scalar(value):
     """A node of its own for one of NumPy's scalars."""
     cdef Node node = make(SCALAR, None, (), POINT, value.dtype)
     pack(value, node.dtype, <char*>node.value)
+    return node
+
+
+def blank(dtype type not None):
+    """A zero to start an array from, whose writes will cover it before anything reads it."""
+    cdef Node node = make(SCALAR, None, (), POINT, type)
+    node.is_blank = True
     return node
 
 

@@ -14,8 +14,10 @@ from cpython.object cimport PyObject
 from libc.string cimport memcpy
 
 from lazyarr.core cimport buffer as buffers
+from lazyarr.core cimport clock
 from lazyarr.core.buffer cimport Buffer, adopt, allocate
 from lazyarr.core.context cimport asks, lock
+from lazyarr.core.lines cimport sign
 from lazyarr.core.node cimport MAP, holders, in_memory, shares_memory
 
 
@@ -96,8 +98,14 @@ cdef class Watch:
             (<Storage>self.newest).later = <void*>storage
         storage.earlier, self.newest = self.newest, <void*>storage
         self.operations += 1
+        sign(storage.node)
+        if clock.running:
+            clock.count_operation()
         self.site = self.site << 2 ^ <size_t>hash(storage.node.attr if storage.node.kind is MAP else storage.node.kind)
-        if self.operations >= self.due or buffers.allocated >= self.due_bytes:
+        self.check(fresh)
+
+    cdef int check(self, bint fresh) except -1:
+        if self.operations >= (4 * self.due if self.calls else self.due) or buffers.allocated >= self.due_bytes:
             asks.check_pending(fresh)
 
     cdef void drop(self, Storage storage) noexcept:
@@ -109,7 +117,7 @@ cdef class Watch:
             self.newest = storage.earlier
         storage.earlier = storage.later = NULL
 
-    def pending(self, intp most=-1, intp kept=-1):
+    cpdef list pending(self, intp most=-1, intp kept=-1):
         """The latest of the watched storages that are still pending, oldest first. Only `kept` of them stay watched."""
         cdef list found = []
         cdef Storage storage

@@ -1,45 +1,53 @@
-"""Decides whether a graph without a plan gets one, or is computed node by node. The bits are the same either way.
+"""Decides whether a graph without a plan gets one, or is interpreted. The bits are the same either way.
 
-A graph earns its plan once the work spent on it and its equals has cost as much as planning and compiling would. So a
-loop over ever new offsets or lengths plans nothing, and a steady loop loses at most what it would have paid anyway.
+A graph earns its plan once the interpreter has spent on it what planning and compiling would cost.
 """
 
 from __future__ import annotations
 
-from lazyarr.core.context import current, tapes
-from lazyarr.core.fingerprint import Graph
-from lazyarr.engine.settings import Mode
-from lazyarr.engine.unfused import is_known, needs_kernel
+# Costs count elements that one operation visits, at about 0.1 ns each.
+import os
 
-# Costs count elements that one of NumPy's loops visits, at about 0.5 ns each.
-PLAN_COST = 16_000_000
-PLAN_COST_PER_NODE = 400_000
-UNFUSED_COST_PER_NODE = 1000
-# A graph of so few nodes compiles as soon as its sum alone would.
-FEW_NODES = 32
-# So many graphs with the same operations get a plan at first sight, if the user asks for them or they are that short.
+from lazyarr.core.context import current, limits, tapes
+from lazyarr.core.fingerprint import Graph
+from lazyarr.engine.runnable import Runnable
+from lazyarr.engine.settings import Mode
+from lazyarr.engine.unfused import is_known
+from lazyarr.graph.node import GATHER, REDUCE, SCAN, SCATTER, UPDATE, VIEW
+
+LOADING_COST = float(os.environ.get("PC", 3e8))  # of the compiler
+NEST_COST = 120_000_000  # for each line of the user's that ends a loop nest
+NODE_COST = 200_000
+limits.node_cost = 2000
+# Below this a graph is not worth a look at the disk.
+limits.notable_cost = 1 << 20
+# So many graphs with the same operations get a plan at first sight, if the user asks for them.
 VARIANTS_ON_TRUST = 8
 MAX_REMEMBERED = 4096
 
-_USUAL = Mode()
-_spent: dict[int, int] = {}  # by the hash of a graph
-_variants: dict[int, int] = {}  # by the hash of its operations
+_variants: dict[int, int] = {}  # by the hash of the operations
 
 
-def repays_a_plan(graph: Graph, key: int, asked: bool) -> bool:
+def repays_a_plan(graph: Graph, spent: int, asked: bool) -> bool:
+    """The interpreter has `spent` so much on its equals."""
     now, nodes = current(), len(graph.nodes)
-    if not now.eager_size or now.mode != _USUAL or tapes or not all(map(is_known, set(graph.names))):
+    if not now.eager_size or now.mode != Mode() or tapes or not all(map(is_known, set(graph.names))):
         return True
-    if len(_spent) > MAX_REMEMBERED:
-        _spent.clear()
+    if graph.largest >= limits.recomputed or _has_earned(graph, spent + graph.cost):
+        return True
+    if not (asked and graph.names):  # Without names it only fills and copies, which no kernel does better.
+        return False
+    if len(_variants) > MAX_REMEMBERED:
         _variants.clear()
-    again = key in _spent
-    _spent[key] = _spent.get(key, 0) + int(graph.points) + UNFUSED_COST_PER_NODE * nodes
-    if _spent[key] >= PLAN_COST + (0 if again else PLAN_COST_PER_NODE * nodes):  # What has come twice goes on.
-        return True
-    # Without names it only fills and copies, which no kernel does better.
-    if graph.names and (asked or (nodes <= FEW_NODES and any(map(needs_kernel, graph.names)))):
-        operations = hash((nodes, *[name for name in graph.names if type(name) is str]))
-        _variants[operations] = _variants.get(operations, 0) + (not again)
-        return again or _variants[operations] <= VARIANTS_ON_TRUST
-    return False
+    operations = hash((nodes, *[name for name in graph.names if type(name) is str]))
+    _variants[operations] = _variants.get(operations, 0) + (not spent)
+    return bool(spent) or _variants[operations] <= VARIANTS_ON_TRUST
+
+
+def _has_earned(graph: Graph, spent: int) -> bool:
+    spent -= NODE_COST * len(graph.nodes) + LOADING_COST * (not Runnable.made)
+    if spent < NEST_COST:
+        return False
+    sources = [node.args[0] for node in graph.nodes if node.kind in (VIEW, GATHER)]
+    ends = [node for node in graph.nodes if node.kind in (UPDATE, REDUCE, SCAN, SCATTER)] + sources
+    return spent >= NEST_COST * len({(node.kind, node.offset, node.size) for node in ends if node.args})

@@ -5,9 +5,8 @@ The compiler and the CPU's runtime are imported only where they are needed, to k
 
 from __future__ import annotations
 
-import itertools
 import marshal
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 from lazyarr.core.fingerprint import Graph
@@ -19,16 +18,13 @@ from lazyarr.runtime.device import named
 
 # A loop over ever new graphs asks only this, which takes no system call and no digest.
 index = disk.Index("plans.index")
-# A process that asks more than this is in such a loop, and stops going to the disk for answers.
-MAX_QUESTIONS = 256
-_questions = itertools.count()
 
 
 def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, earned: bool) -> Runnable | None:
     """A graph that has not `earned` a plan gets one only from the disk."""
     if device != "cpu":
         return _make(describe(graph), roots, export, device, mode)
-    number = hash((graph.stable_hash(), roots, export, mode))
+    number = hash((graph.digest, roots, export, mode))
     if not earned and number not in index:
         return None
     key = repr((graph.names, roots, export, mode)).encode() + graph.numbers
@@ -39,23 +35,6 @@ def plan_for(graph: Graph, roots: int, export: bool, device: str, mode: Mode, ea
         save(key, runnable := _make(describe(graph), roots, export, device, mode))
     index.add(number)
     return runnable
-
-
-def plan_of(graph: Fingerprint) -> Runnable:
-    """For a graph with one root that was written down rather than recorded."""
-    if not (runnable := load(key := repr(graph).encode())):
-        save(key, runnable := _make(graph, 1, False, "cpu", Mode()))
-    return runnable
-
-
-def remembered(graph: Graph, question: object, answer: Callable[[], Any]) -> Any:
-    """What else the planner says of a graph, as plain data. The repr of `question` says all else that it depends on."""
-    from lazyarr.runtime import identity
-
-    if next(_questions) >= MAX_QUESTIONS:
-        return answer()
-    key = identity.compiler() + repr((graph.names, question)).encode() + graph.numbers
-    return marshal.loads(disk.fetch(key, lambda: marshal.dumps(answer()), disk.RECORDS)[0])
 
 
 def _make(graph: Fingerprint, roots: int, export: bool, device: str, mode: Mode) -> Runnable:

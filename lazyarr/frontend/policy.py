@@ -7,7 +7,7 @@ and at 0, as on a GPU, everything is recorded.
 |---|---|---|
 | Small: under `eager_size` elements | NumPy now | Recorded, until a streak of such work computes the operand |
 | On a row of a large array | NumPy now if it rounds as we do; else recorded on a copy | The same, by a longer streak |
-| A product, a sort, a transform | NumPy now | An extern step |
+| A product, a sort, a transform | NumPy now | The same if it is modest, and else an extern step |
 | Anything else | Recorded | Recorded |
 
 The core applies the first two rows itself, by `is_row` and `postpones`, with the numbers that are set here.
@@ -23,7 +23,7 @@ from lazyarr.core.limits import is_fresh as is_fresh
 from lazyarr.core.limits import is_modest as is_modest
 from lazyarr.core.limits import is_row as is_row
 from lazyarr.core.limits import postpones as postpones
-from lazyarr.frontend.array import Array, Lazy, is_lazy, is_pending
+from lazyarr.frontend.array import Array, is_lazy, is_pending
 from lazyarr.ops.elements import COMPUTED, DType
 
 # A few small operations on a pending array are the edges of a large computation, and fuse with it. More are a loop.
@@ -32,7 +32,7 @@ limits.streak = 16
 limits.row_streak = 32
 # A row is at most this share of its array. The 27 populations of a lattice Boltzmann code are no rows, and fuse.
 limits.row_share = 32
-# Up to this many times `eager_size`, NumPy is done with a row, or with compacting an array, before we have planned.
+# Up to this many times `eager_size`, NumPy is done with a row or a call of a library before we have planned.
 limits.row_ratio = 32
 # Whether an evaluation keeps an array on its way depends on how it ran, if the array is smaller than this. The
 # answers here must not, so such an array counts as at hand once it has been computed, and is computed again if need be.
@@ -41,10 +41,8 @@ limits.recomputed = 1 << 25
 limits.blas_terms = MAX_REUSE = 4
 # Each piece of a concatenation costs a plan about 100 us, in which NumPy copies this many elements.
 MIN_PIECE, FEW_PIECES = 1 << 16, 16
-# An extern step for fewer elements than this would only put off NumPy's call.
-MIN_EXTERN = 1024
 # Reading a little of a larger array never computes all of it.
-MAX_EVALUATED_FOR_PART = 1 << 32
+limits.part_bytes = 1 << 32
 
 
 def is_small(size: int) -> bool:
@@ -66,9 +64,20 @@ def runs_now(size: int, operands: Sequence[Any]) -> bool:
     return is_small(size) and not postpones(list(operands))
 
 
-def picks_now(picked: int, size: int, operands: Sequence[Array]) -> bool:
-    """For `picked` rows of `size` elements in all. NumPy copies a few rows, as of a mini-batch, as fast as a kernel."""
-    return runs_now(size, operands) or (is_small(picked) and is_modest(size) and not any(map(is_fresh, operands)))
+def picks_now(size: int, operands: Sequence[Array]) -> bool:
+    """For `size` elements that arrays index. NumPy is done with a modest number before we have recorded them."""
+    return runs_now(size, operands) if is_small(size) else is_modest(size)
+
+
+def scatters_now(points: int, size: int, adds: bool) -> bool:
+    """For `points` values into an array of `size`. We gain only on sums that threads can share."""
+    from lazyarr.ir.tiles import private_copies
+
+    return compacts_now() and not (adds and private_copies(points, size, is_exact=True) > 1)
+
+
+def compacts_now() -> bool:
+    return bool(current().eager_size) and not tapes
 
 
 def joins_now(pieces: Sequence[Array]) -> bool:
@@ -78,24 +87,21 @@ def joins_now(pieces: Sequence[Array]) -> bool:
 def multiplies_by_loops(points: int, largest: int, terms: int, is_single: bool, operands: Sequence[Array]) -> bool:
     """For a product of `points` multiplications, `terms` in each sum, whose `largest` operand or result has that size.
 
-    A modest one, or a single one of arrays at hand, is as fast in BLAS, and there it takes no plan.
+    The two ways round differently, so it must not matter whether an operand is still pending.
     """
-    is_for_blas = is_modest(points) or (is_single and not any(map(is_fresh, operands)))
-    return points <= MAX_REUSE * largest and (terms <= MAX_REUSE or len(operands) != 2 or not is_for_blas)
+    if points > MAX_REUSE * largest or terms == 1 or len(operands) != 2:
+        return points <= MAX_REUSE * largest
+    if tapes or not current().eager_size:
+        return terms <= MAX_REUSE or not is_single or any(map(is_fresh, operands))
+    if not is_single:
+        return terms <= MAX_REUSE or not is_modest(largest)
+    return operands[0].dtype != operands[1].dtype and not is_modest(largest)  # BLAS would need a converted copy.
 
 
 def is_extern(operands: Sequence[Array]) -> bool:
-    """Whether a call of a library is to wait for its operands. With none pending, there is nothing to gain."""
+    """Whether a call of a library is to wait for its operands. For modest ones that costs more than it can gain."""
     on_cpu = current().device == "cpu" and all(x._storage.device == "cpu" for x in operands if is_lazy(x))
-    return (
-        on_cpu and not tapes and any(is_pending(x) and x.size >= MIN_EXTERN and not is_small(x.size) for x in operands)
-    )
-
-
-def wants_all(array: Lazy) -> bool:
-    """Whether to evaluate the whole of a pending array for the sake of this view."""
-    node = array._storage.node
-    return 2 * array.size >= node.size or (node.seen and node.size * node.dtype.itemsize <= MAX_EVALUATED_FOR_PART)
+    return on_cpu and not tapes and any(is_pending(x) and not is_modest(x.size) for x in operands)
 
 
 def streak_limit(small: bool) -> int:

@@ -3,10 +3,13 @@
 # The role of a loop. Iterations of a parallel loop are independent, so it can be moved, tiled and vectorised.
 PARALLEL, REDUCED, SCANNED = "p", "r", "s"
 
-# On the CPU a scatter of fewer points than this adds floats in order, and so has NumPy's bits.
-ORDERED_SCATTER = 1 << 18
 # Results up to this size are worth keeping just in case, and are copied to the caller.
 SMALL_BYTES = 1 << 16
+
+
+def is_bloated(size: int, nbytes: int, source_size: int) -> bool:
+    """Whether broadcasting has made an array much larger than the largest that it is made from."""
+    return size > 4 * source_size and nbytes > SMALL_BYTES
 
 
 def dense_strides(extents: tuple[int, ...]) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ This is all that recording needs. What they compute is in `expansions`, which on
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,17 @@ UFUNCS: dict[np.ufunc, tuple[str, ...]] = {
     np.frexp: ("mantissa", "exponent"),
 }
 
+# Where NumPy's loops have the same bits as our kernels.
+_EXACT = frozenset(
+    (
+        "add subtract multiply divide negative positive absolute fabs square sqrt floor ceil rint trunc sign signbit "
+        "maximum minimum copysign isnan isinf isfinite logical_and logical_or logical_xor logical_not left_shift "
+        "right_shift less less_equal greater greater_equal equal not_equal bitwise_and bitwise_or bitwise_xor invert"
+    ).split()
+)
+_EXACT_ON_INTEGERS = frozenset({"floor_divide", "remainder", "clip"})
+_EXACT_ON_COMPLEX = frozenset({"add", "subtract", "negative", "positive", "conjugate", "equal", "not_equal"})
+
 # What users have added. A name is a digest of the definition, because kernels and plans are cached by name.
 ADDED: dict[str, Callable[[Sequence[Element]], Element]] = {}
 
@@ -62,3 +74,12 @@ def is_built_in(name: str) -> bool:
 def supports(name: str, inputs: tuple[DType, ...]) -> bool:
     """Whether the operation has an expansion for a loop with these operands."""
     return all(dtype in COMPUTED for dtype in inputs) and inputs[0].kind in KINDS.get(name, "")
+
+
+def exact_ufunc(name: str, dtypes: Sequence[DType]) -> Any:
+    """NumPy's function with the same bits, if any, for the dtypes of the operands and the result."""
+    kinds = {dtype.kind for dtype in dtypes}
+    if name == "where":
+        return np.where
+    exact = _EXACT_ON_COMPLEX if "c" in kinds else _EXACT if "f" in kinds else _EXACT | _EXACT_ON_INTEGERS
+    return getattr(np._core.umath, name) if name in exact else None  # type: ignore[attr-defined, unused-ignore]

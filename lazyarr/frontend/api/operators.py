@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth, Routine
-from lazyarr.core.context import answers
+from lazyarr.core.context import answers, asks
 from lazyarr.core.shortcuts import Product
 from lazyarr.core.slots import set_operator
 from lazyarr.core.ufuncs import Operator
 from lazyarr.core.writing import assign
 from lazyarr.frontend.api.dispatch import call_function
 from lazyarr.frontend.array import Array, Scalar
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign
 from lazyarr.frontend.exchange.memory import read
 from lazyarr.frontend.recording.elementwise import POWERS, call_with
@@ -27,7 +28,8 @@ _ARITHMETIC |= {"mod": "remainder", "pow": "power", "lshift": "left_shift", "rsh
 _ARITHMETIC |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 _OTHERS = {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"}
 _OTHERS |= {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<", "gt": ">"}
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<", "gt": ">", "abs": "|", "neg": "~"}
+_SIGNS |= {"le": "[", "ge": "]", "eq": "=", "ne": "!"}
 _ELIDED_BYTES = 1 << 18
 
 
@@ -92,3 +94,6 @@ for _name, _ufunc_name in (_ARITHMETIC | _OTHERS).items():
 _install("divmod", functools.partial(_general, divmod, np.divmod))
 _install("matmul", _matmul, shortcut=Product(False), reduces=True, grows=Growth.NEVER)
 _install("imatmul", _matmul_in_place, writes=True, grows=Growth.NEVER)
+# NumPy takes any key that is small, on an array of any size that is at hand.
+asks.get_item = Routine(operator.getitem, deferred("frontend.api.indexing", "_get"), unlimited=1)
+asks.set_item = Routine(operator.setitem, deferred("frontend.api.indexing", "_set"), unlimited=1, writes=True)

@@ -12,9 +12,9 @@ from lazyarr.engine import settings
 from lazyarr.frontend.api import results
 from lazyarr.frontend.api.dispatch import FUNCTIONS, call_function, function_like
 from lazyarr.frontend.api.methods import extends
-from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, ndarray
-from lazyarr.frontend.exchange import gpu, libraries, memory
+from lazyarr.frontend.deferring import defer_methods
+from lazyarr.frontend.exchange import libraries, memory
 from lazyarr.frontend.exchange.fallback import is_foreign
 
 _DLPACK_CPU = (1, 0)
@@ -36,13 +36,8 @@ class _Common:
 class _Lazy:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
         if copy and (dtype is None or dtype == self.dtype):
-            return np.asarray(self.get())
+            return np.asarray(memory.export([self], asked=False)[0])
         return np.array(libraries.snapshot_for_caller(self, depth=1), dtype, copy=copy)
-
-    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(is_foreign(x) and not isinstance(x, np.ndarray) for x in (*inputs, *options.get("out", ()))):
-            return NotImplemented
-        return (wrapped(ufunc) if method == "__call__" else getattr(wrapped(ufunc), method))(*inputs, **options)
 
     def __array_function__(self: Any, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not all(issubclass(kind, Array | np.ndarray) for kind in types):
@@ -59,17 +54,23 @@ def _is_in_plain_sight(array: Array, values: Any) -> bool:
 
 @extends(ndarray, Host)
 class _Arrays:
-    to_pycuda, to_pyopencl = gpu.to_pycuda, gpu.to_pyopencl
-
     def __reduce__(self: Any) -> tuple[Any, ...]:
         """A pickle is NumPy's own, handed to the public `lazyarr.array`, and so opens in any later release."""
         return FUNCTIONS[np.array], (memory.read(self),)
 
 
+def _for_gpus(name: str) -> Any:
+    from lazyarr.frontend.exchange import gpu
+
+    return property(gpu.cuda_array_interface) if name == "__cuda_array_interface__" else getattr(gpu, name)
+
+
+defer_methods(["to_pycuda", "to_pyopencl"], _for_gpus, ndarray, Host)
+defer_methods(["__cuda_array_interface__"], _for_gpus, ndarray)
+
+
 @extends(ndarray)
 class _Array:
-    __cuda_array_interface__ = property(gpu.cuda_array_interface)
-
     @property
     def data(self: Any) -> Any:
         return memory.pin(self).data
@@ -81,7 +82,7 @@ class _Array:
     def __dlpack__(
         self: Any, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        host = self.get() if copy else memory.pin(self)
+        host = memory.export([self], asked=False)[0] if copy else memory.pin(self)
         return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import os
 import sys
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from lazyarr.core.array import take_over
 from lazyarr.core.buffer import Buffer
 from lazyarr.core.context import answers, lock, tapes
 from lazyarr.core.storage import State
-from lazyarr.engine.profiling import PACKAGE
+from lazyarr.engine.profiling import PACKAGE, imports_lazyarr
 from lazyarr.frontend.array import Array, Lazy, is_lazy, ndarray
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import through_numpy
@@ -39,7 +39,7 @@ def _is_library(caller: FrameType) -> bool:
     """
     file = caller.f_code.co_filename
     if file not in _libraries:
-        aware = any(type(x) is ModuleType and x.__name__.startswith("lazyarr") for x in caller.f_globals.values())
+        aware = imports_lazyarr(caller.f_globals)
         _libraries[file] = file.startswith(PACKAGE) or (f"-packages{os.sep}" in file and not aware)
     return _libraries[file]
 
@@ -63,7 +63,7 @@ def snapshot_for_caller(array: Lazy, writable: bool = False, depth: int = 0) -> 
     while caller and caller.f_globals.get("__name__", "").startswith("numpy."):
         caller = caller.f_back
     if caller and caller.f_globals.get("__name__", "").startswith("pandas."):
-        return array.get()
+        return memory.export([array], asked=False)[0]
     if not is_lazy(array) or (caller and caller.f_code.co_filename.startswith(PACKAGE)):
         return memory.read(array)
     return _snapshot(array, for_library=caller is None or _is_library(caller))

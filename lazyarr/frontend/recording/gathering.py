@@ -56,7 +56,7 @@ def lookup(table: Array, index: Array) -> Array:
 
 
 def nonzero(mask: Array) -> list[Array]:
-    if selection.is_modest(mask):
+    if selection.is_on_host(mask):
         return [memory.take_over(np.ascontiguousarray(x)) for x in memory.read(mask).nonzero()]
     flat: Any = selection.compact(lazy(positions(mask.size), mask.shape), mask)
     indices: list[Array] = []
@@ -93,7 +93,7 @@ class Picks:
 
     def is_small(self) -> bool:
         """Whether NumPy should do it now."""
-        return policy.runs_now(math.prod(self.shape), [self.array, *(index for _, index in self.indices)])
+        return policy.picks_now(math.prod(self.shape), [self.array, *(index for _, index in self.indices)])
 
     def _with_picked(self, rest: Shape, picked: Shape) -> Shape:
         return (*rest[: self.place], *picked, *rest[self.place :])

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lazyarr.core.context import answers
-from lazyarr.engine.unfused import exact_ufunc
 from lazyarr.frontend.recording.operands import BOOL, WEAK
+from lazyarr.ir.tuples import NamedTuple
 from lazyarr.ops import table
 from lazyarr.ops.elements import COMPUTED, DType
 
@@ -63,4 +63,4 @@ def resolve_loop(ufunc: Any, kinds: Sequence[Any]) -> tuple[Sequence[DType], str
     if loop is None:
         return None
     name, dtypes = loop.names[0], (*loop.inputs, *loop.outputs)
-    return dtypes, name, exact_ufunc(name, dtypes) is not None
+    return dtypes, name, table.exact_ufunc(name, dtypes) is not None

@@ -8,20 +8,22 @@ import numpy as np
 
 from lazyarr.core import writing
 from lazyarr.core.array import hosted
-from lazyarr.core.context import answers, lock
+from lazyarr.core.context import answers, lock, looked
 from lazyarr.core.loops import repeats_elements
 from lazyarr.core.recording import located, record_assignment
 from lazyarr.core.storage import State
 from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy
+from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange import memory
-from lazyarr.frontend.exchange.delivery import compute_into
 from lazyarr.frontend.recording.operands import BOOL, detached, elementwise, has_kernels, is_pinned
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked
 from lazyarr.graph.layout import Layout, Shape, common_shape
 from lazyarr.graph.node import Node
 from lazyarr.ops.elements import DType
+
+compute_into = deferred("frontend.exchange.delivery", "compute_into")
 
 
 def writes_at_once(target: Array) -> bool:
@@ -41,6 +43,7 @@ def assignable(value: Any, dtype: DType) -> Array:
     if isinstance(value, Array) and has_kernels(value.dtype) and not may_not_fit:
         if value.dtype.kind == "c" and dtype.kind not in "cb":
             np.empty(0, value.dtype).astype(dtype)  # for NumPy's warning
+            looked()
         return detached(value)
     if np.ndim(value) or (isinstance(value, np.ndarray) and value.dtype == dtype):
         return hosted(np.asarray(value, dtype))

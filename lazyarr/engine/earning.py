@@ -5,9 +5,6 @@ A graph earns its plan once the interpreter has spent on it what planning and co
 
 from __future__ import annotations
 
-# Costs count elements that one operation visits, at about 0.1 ns each.
-import os
-
 from lazyarr.core.context import current, limits, tapes
 from lazyarr.core.fingerprint import Graph
 from lazyarr.engine.runnable import Runnable
@@ -15,7 +12,8 @@ from lazyarr.engine.settings import Mode
 from lazyarr.engine.unfused import is_known
 from lazyarr.graph.node import GATHER, REDUCE, SCAN, SCATTER, UPDATE, VIEW
 
-LOADING_COST = float(os.environ.get("PC", 3e8))  # of the compiler
+# Costs count elements that one operation visits, at about 0.1 ns each.
+LOADING_COST = 300_000_000  # of the compiler
 NEST_COST = 120_000_000  # for each line of the user's that ends a loop nest
 NODE_COST = 200_000
 limits.node_cost = 2000

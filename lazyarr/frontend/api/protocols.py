@@ -15,7 +15,6 @@ from lazyarr.frontend.api.methods import extends
 from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, ndarray
 from lazyarr.frontend.deferring import defer_methods
 from lazyarr.frontend.exchange import libraries, memory
-from lazyarr.frontend.exchange.fallback import is_foreign
 
 _DLPACK_CPU = (1, 0)
 

@@ -85,7 +85,7 @@ def test_the_first_use_is_recorded_whichever_way_it_comes(first_use):
     assert run(f"""
 import json, numpy, lazyarr as la
 from lazyarr.frontend.array import is_pending
-x = la.ones(100_000)
+x = la.ones(300_000)
 print(json.dumps(is_pending({first_use})))
 """)
 

@@ -25,7 +25,8 @@ def test_a_new_folder_is_found(tmp_path):
 def test_each_round_runs_numpy_then_an_empty_cache_then_a_filled_one(tmp_path):
     log = tmp_path / "log"
     note = f"print(np.__name__, os.path.exists(os.environ['LAZYARR_CACHE_DIR']), file=open({str(log)!r}, 'a'))"
-    whole_programs.measure(program(tmp_path, f"{note}\nprint(np.sin(np.arange(1e5)).sum())"), rounds=2)
+    compiled = "getattr(np, 'get', float)(np.sin(np.arange(1e5)).sum())"
+    whole_programs.measure(program(tmp_path, f"{note}\nprint({compiled})"), rounds=2)
     assert log.read_text().splitlines() == ["numpy False", "lazyarr False", "lazyarr True"] * 2
 
 

@@ -206,7 +206,8 @@ cdef void accumulate(Task* task, intp start) noexcept nogil:
     cdef Reducer* reducer = &nest.reducer
     cdef intp index[MAX_AXES]
     cdef int last = nest.reduced.count - 1, d
-    cdef intp length = task.high[last] - task.low[last], width = task.width * nest.lanes, waiting = 0, row, k, count, back
+    cdef intp length = task.high[last] - task.low[last], width = task.width * nest.lanes
+    cdef intp waiting = 0, row, k, count, back
     cdef intp run = RUN * nest.lanes if reducer.has_runs else length
     cdef intp rows = max(RUN // ((length - 1) // nest.lanes + 1), 1) if nest.lanes > 1 else 1
     cdef bint goes_on = True, ends_run

@@ -151,7 +151,7 @@ def make_class(str name, tuple bases, str role, metaclass=type):
     Unlike that of a class statement, its instances are not tracked by the garbage collector, and are quick to make.
     """
     cdef PyType_Slot slots[64]
-    cdef int count = add_operators(slots, role in ("array", "host")) if role not in ("mixin", "metaclass", "twin") else 0
+    cdef int count = 0 if role in ("mixin", "metaclass", "twin") else add_operators(slots, role in ("array", "host"))
     extra = []
     if role == "metaclass":
         extra += [(Py_tp_getattro, <size_t><void*>_class_attribute)]

@@ -41,6 +41,8 @@ limits.recomputed = 1 << 25
 limits.blas_terms = MAX_REUSE = 4
 # Each piece of a concatenation costs a plan about 100 us, in which NumPy copies this many elements.
 MIN_PIECE, FEW_PIECES = 1 << 16, 16
+# An extern step for fewer elements than this would only put off NumPy's call.
+MIN_EXTERN = 1024
 # Reading a little of a larger array never computes all of it.
 limits.part_bytes = 1 << 32
 
@@ -101,7 +103,8 @@ def multiplies_by_loops(points: int, largest: int, terms: int, is_single: bool, 
 def is_extern(operands: Sequence[Array]) -> bool:
     """Whether a call of a library is to wait for its operands. For modest ones that costs more than it can gain."""
     on_cpu = current().device == "cpu" and all(x._storage.device == "cpu" for x in operands if is_lazy(x))
-    return on_cpu and not tapes and any(is_pending(x) and not is_modest(x.size) for x in operands)
+    waits = any(is_pending(x) and x.size >= MIN_EXTERN and not is_modest(x.size) for x in operands)
+    return on_cpu and not tapes and waits
 
 
 def streak_limit(small: bool) -> int:

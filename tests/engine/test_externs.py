@@ -5,6 +5,7 @@ import pytest
 
 import lazyarr as la
 from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
+from lazyarr.frontend.array import is_pending
 
 pytestmark = pytest.mark.cpu_only
 HOST = np.random.default_rng(0).normal(size=(100, 100)) / 8
@@ -15,7 +16,7 @@ CALLS = """
 """
 
 
-@pytest.fixture(autouse=True, params=[0, DEFAULT_EAGER_SIZE])
+@pytest.fixture(autouse=True, params=[0, 128])
 def at_each_eager_size(request, compile_everything):
     with la.config(eager_size=request.param):
         yield
@@ -34,6 +35,16 @@ def test_a_call_computes_nothing_and_gives_numpys_bits(call):
     for ours, theirs in zip(*[x if isinstance(x, tuple) else (x,) for x in (la.get(got), want)], strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
         assert ours.flags.c_contiguous == theirs.flags.c_contiguous
+
+
+@pytest.mark.parametrize("call", ["np.sort(m)", "m.T @ m", "np.fft.rfft(m)"])
+@pytest.mark.parametrize(("rows", "waits"), [(2047, False), (2048, True)])
+def test_only_more_than_a_modest_operand_is_waited_for(call, rows, waits):
+    host = np.random.default_rng(1).normal(size=(rows, 128))
+    with la.config(eager_size=DEFAULT_EAGER_SIZE):
+        got = eval(call, {"np": la, "m": la.array(host) * 2})
+        assert is_pending(got) == waits
+        np.testing.assert_array_equal(got, eval(call, {"np": np, "m": host * 2}))
 
 
 def test_a_step_with_several_results_runs_once_and_is_listed_at_its_line():

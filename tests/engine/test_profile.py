@@ -14,7 +14,7 @@ from lazyarr.engine import evaluation
 from lazyarr.engine.profiling import ACTIVITIES, NO_LINE
 
 pytestmark = pytest.mark.cpu_only
-HOST = np.random.default_rng(0).random((300, 300))
+HOST = np.random.default_rng(0).random((750, 750))
 
 
 def here(later=0):

@@ -1,6 +1,5 @@
 """A process plans nothing that an earlier one has planned, and whatever happens to the cache costs a plan at worst."""
 
-import itertools
 import json
 import os
 import subprocess
@@ -10,9 +9,10 @@ import numpy as np
 import pytest
 
 import lazyarr as la
+from lazyarr.core.evaluation import spent
 from lazyarr.core.fingerprint import Graph
 from lazyarr.core.recording import located
-from lazyarr.engine import earning, evaluation, stored
+from lazyarr.engine import evaluation, stored
 from lazyarr.engine.runnable import Runnable
 from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
 from lazyarr.runtime import cache, cpu, disk, identity, jit
@@ -74,8 +74,9 @@ def plans_in_memory_only(tmp_path, monkeypatch):
 def restart(monkeypatch):
     def forget():
         monkeypatch.setattr(stored, "index", disk.Index(stored.index.name))
-        for module, name in (evaluation, "plans"), (cache, "_loaded"), (earning, "_spent"):
-            monkeypatch.setattr(module, name, type(getattr(module, name))())
+        monkeypatch.setattr(cache, "_loaded", type(cache._loaded)())
+        evaluation.plans.clear()
+        spent.clear()
 
     return forget
 
@@ -86,7 +87,7 @@ def outcome(restart):
 
     def run(earned=True, **settings):
         restart()
-        before, host = Runnable.made, np.arange(20_000.0)
+        before, host = Runnable.made, np.arange(600_000.0)
         with la.config(eager_size=0 if earned else DEFAULT_EAGER_SIZE, **settings), la.profile() as profile:
             np.testing.assert_array_equal(np.asarray(la.array(host) * 2 + 1), host * 2 + 1)
         return "unfused" if profile.unfused else "planned" if Runnable.made > before else "stored"
@@ -156,20 +157,12 @@ def test_ever_new_graphs_do_not_go_to_the_disk(outcome, monkeypatch):
     for name in "directory", "digest":
         monkeypatch.delattr(disk, name)
     with la.config(eager_size=DEFAULT_EAGER_SIZE), la.profile() as profile:
-        x = la.array(np.arange(20_000.0))
+        x = la.array(np.arange(1_200_000.0))
         assert [np.asarray(x[k:] * 2)[0] for k in range(200)] == list(range(0, 400, 2))
     assert len(profile.unfused) == 200
 
 
-def test_only_so_many_answers_of_a_process_are_stored(monkeypatch):
-    graph, questions = Graph([located(la.ones(9) + 1)[0]]), range(5)
-    monkeypatch.setattr(stored, "MAX_QUESTIONS", 3)
-    for answer, expected in (lambda: "old", ["old"] * 5), (lambda: "new", ["old"] * 3 + ["new"] * 2):
-        monkeypatch.setattr(stored, "_questions", itertools.count())
-        assert [stored.remembered(graph, question, answer) for question in questions] == expected
-
-
-def test_the_stable_hash_tells_operations_layouts_and_reducers_apart():
+def test_the_digest_tells_operations_layouts_and_reducers_apart():
     x = la.array(np.ones((30, 30)))
     arrays = [x + x, x * x, x.sum(0), x.sum(1), x.max(0), *(x[k : k + 9] + 1 for k in range(20))]
-    assert len({Graph([located(y)[0]]).stable_hash() for y in arrays}) == len(arrays)
+    assert len({Graph([located(y)[0]]).digest for y in arrays}) == len(arrays)

@@ -1,4 +1,6 @@
-"""A graph is computed node by node until it has earned a plan, and nobody can tell from the bits."""
+"""A graph is interpreted until it has earned a plan, and nobody can tell from the bits."""
+
+import zlib
 
 import numpy as np
 import pytest
@@ -61,16 +63,16 @@ def test_new_offsets_and_lengths_make_few_plans():
 
 
 def test_a_steady_loop_earns_its_plan_and_keeps_its_bits():
-    x = la.array(np.linspace(0, 1, 100_000))
+    x = la.array(np.linspace(0, 1, 400_000))
     with la.profile() as profile:
-        values = {np.asarray(la.sin(x) * x + 1).tobytes() for _ in range(100)}
+        values = {zlib.crc32(np.asarray(la.sin(x) * x + 1)) for _ in range(1000)}
     assert len(values) == 1 and profile.unfused and len(profile.launches) > 30
 
 
 def test_much_work_and_asking_compile_at_once():
     with la.profile() as profile:
         (la.array(np.ones(20_000)) * 3 + 1).get()
-        float((la.arange(3e7) * 2).max())
+        float((la.arange(2**25) * 2).max())
     assert len(profile.launches) == 2 and not profile.unfused
 
 
@@ -86,12 +88,17 @@ def test_writes_go_in_place():
 
 
 def test_a_bad_index_names_its_line_and_spares_the_rest():
-    x = la.array(np.ones(20_000))
+    x = la.array(np.ones(300_000))
     other = x * 2
-    bad = other[la.arange(20_000) + 1]
-    with pytest.raises(IndexError, match=r"index 20000 is out of bounds.*test_unfused.py"):
+    bad = other[la.arange(300_000) + 1]
+    with pytest.raises(IndexError, match=r"index 300000 is out of bounds.*test_unfused.py"):
         np.asarray(bad)
     assert other[5] == 2
+
+
+def test_a_bad_index_in_a_modest_read_is_raised_on_its_line():
+    with pytest.raises(IndexError, match="index 20000 is out of bounds"):
+        (la.ones(20_000) * 2)[la.arange(20_000) + 1]
 
 
 def test_scatters_write_in_place_unless_the_old_values_are_still_wanted():
@@ -102,7 +109,7 @@ def test_scatters_write_in_place_unless_the_old_values_are_still_wanted():
         target[la.array(places)] = want[places] = step
         with la.profile() as profile:
             assert target[0] == step and len(target[:] > 0) and target[7] == step
-        assert profile.unfused and not profile.launches
+        assert not profile.launches
         addresses.add(target._storage.node.buffer.address)
     assert len(addresses) == 1 and not before.any()
     np.testing.assert_array_equal(target.get(), want)

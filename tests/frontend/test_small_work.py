@@ -169,17 +169,18 @@ def test_large_work_fuses_again_after_a_thin_loop():
         a[i] = a[i + 1] * 2
     before = pool.allocated
     with la.profile() as profile:
-        assert (a * a + 1).sum() == 2 * N * N + 300
-    assert len(profile.launches) == 1 and pool.allocated == before
+        total = float((a * a + 1).sum())
+    assert total == 2 * N * N + 300
+    assert len(profile.launches + profile.unfused) == 1 and pool.allocated == before
 
 
 def test_a_pending_index_into_a_small_array_stays_pending():
     table = la.array([[1.0, 2.0], [3.0, 4.0]])
     with la.profile() as profile:
-        picked = table[1, la.arange(N * N) % 2]
-        assert not profile.launches
-        assert picked.sum() == 3.5 * N * N
-    assert len(profile.launches) == 1
+        picked = table[1, la.arange(4 * N * N) % 2]
+        assert not profile.launches and not profile.unfused
+        assert picked.sum() == 14 * N * N
+    assert len(profile.launches + profile.unfused) == 1
 
 
 def test_iteration_sees_writes_made_on_the_way():
@@ -192,8 +193,9 @@ def test_iteration_sees_writes_made_on_the_way():
     assert seen == [0, 1, 2, 3, 4]
 
 
-def test_a_steady_mid_sized_loop_is_one_launch_a_step():
-    drop_in.stencil_200(la).get()
+def test_a_steady_mid_sized_loop_comes_to_one_launch_a_step():
+    for _ in range(20):
+        drop_in.stencil_200(la).get()
     with la.profile() as profile:
         got = drop_in.stencil_200(la).get()
     np.testing.assert_array_equal(got, drop_in.stencil_200(np))

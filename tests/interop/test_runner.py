@@ -186,7 +186,7 @@ def test_the_profile_says_what_each_line_cost_and_what_forced_it(python, tmp_pat
     columns = "line (ms) recording planning compiling kernels NumPy sum launches GB/s fallbacks forced by"
     assert heading.split() == columns.split()
     assert re.fullmatch(r"program.py:4( +\d+\.\d\d){2}", rows["program.py:4"])
-    assert re.fullmatch(r"program.py:5( +\d+\.\d\d){5,6} +1 +\d+\.\d +y\.max\(\)", rows["program.py:5"])
+    assert re.fullmatch(r"program.py:5( +\d+\.\d\d){4,5} +1 +\d+\.\d +y\.max\(\)", rows["program.py:5"])
     assert re.search(r" unique +np\.unique\(x \* 2\)$", rows["program.py:6"])
     assert rows["program.py:9"].endswith("statistics.fmean(y[:20_000] + 1)")
 

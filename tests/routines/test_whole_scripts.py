@@ -21,5 +21,5 @@ def test_same_output_as_with_numpy(command, capsys, monkeypatch):
         for module in ("numpy", "lazyarr"):
             exec(source.replace("import lazyarr as np", f"import {module} as np"), {"__name__": "__main__"})
             outputs.append(capsys.readouterr().out)
-    assert profile.launches and outputs[0].count("\n") > 10
+    assert (profile.launches or profile.unfused) and outputs[0].count("\n") > 10
     assert outputs[1] == outputs[0]

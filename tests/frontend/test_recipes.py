@@ -1,0 +1,101 @@
+"""From its third call on a line, a routine is recorded by its recipe, and nobody can tell."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import lazyarr as la
+from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
+from tests.differential.lockstep import assert_same_bits
+
+pytestmark = pytest.mark.cpu_only
+HOST = np.random.default_rng(0).integers(-9, 9, (6, 120, 100)).astype(float)
+CALLS = """
+    xp.roll(x, 3, axis=1); x.sum(axis=0); x.mean(1, keepdims=True); xp.diff(x, axis=0); xp.pad(x, 1); x[x > 0].sum()
+    xp.concatenate([x, -x]); xp.stack((x, x), axis=2); xp.clip(x, -1, 2.5); x.astype("f4"); x.T.copy(); x.cumsum(1)
+    xp.where(x > 0, x, 0); x.argmax(0); xp.zeros_like(x); xp.tile(x, (2, 1)); xp.triu(x, 1); x[::-1].max(1)
+"""
+
+
+@pytest.fixture(autouse=True)
+def default_settings(compile_everything):
+    with la.config(eager_size=DEFAULT_EAGER_SIZE):
+        yield
+
+
+def python_calls(function):
+    """How many functions of lazyarr's that are written in Python it calls."""
+    calls = []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_globals["__name__"]))
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+    return sum(name.startswith("lazyarr") for name in calls)
+
+
+@pytest.mark.parametrize("call", [x.strip() for line in CALLS.strip().splitlines() for x in line.split(";")])
+def test_each_turn_has_numpys_result_on_its_own_data(call):
+    code = compile(call, "loop", "eval")
+    results = [eval(code, {"xp": la, "x": la.array(host) * 2}) for host in HOST]
+    for got, host in zip(results, HOST):
+        assert_same_bits(la.get(got), eval(code, {"xp": np, "x": host * 2}))
+
+
+def test_later_turns_run_no_python():
+    x = la.array(HOST[0])
+    first, second, *later = [python_calls(lambda: la.roll(x, 1, axis=0)) for _ in range(5)]
+    assert first and second and later == [0, 0, 0]
+
+
+def test_arguments_that_compare_equal_are_told_apart():
+    x = la.array(HOST[0].astype("i1"))
+    for fill in [1, 1, 1, 1.0, True, np.int16(1), np.float32(1), 0.0, 0.0, 0.0, -0.0]:
+        assert la.clip(x, fill, 5).dtype == np.clip(np.int8([1]), fill, 5).dtype
+        assert_same_bits(la.full_like(x, fill, dtype=type(fill)).get(), np.full(x.shape, fill))
+
+
+def test_the_same_array_twice_is_not_two_arrays():
+    a, b = la.array(HOST[0]), la.array(HOST[1])
+    for x, y in [(a, a)] * 4 + [(a, b)] * 4 + [(b, b.view())]:
+        np.testing.assert_array_equal(la.concatenate([x, y]), np.concatenate([x.get(), y.get()]))
+
+
+def test_a_small_operand_that_changes_is_read_anew():
+    x, row = la.array(HOST[0]), la.zeros((1, 100))[:, :4]
+    for turn in range(8):
+        row[0, 0] = turn // 4
+        assert la.concatenate([x.reshape(-1, 4), row])[-1, 0] == turn // 4
+
+
+def test_a_replayed_write_reaches_views_and_spares_readers():
+    def program(xp):
+        x = xp.array(HOST[0])
+        view, readers = x[::2], []
+        for host in HOST:
+            readers.append(x + 0)
+            x[x > 0] = -1
+            xp.copyto(x, xp.array(host), where=x < 0)
+        return view, *readers
+
+    for got, want in zip(program(la), program(np)):
+        np.testing.assert_array_equal(got, want)
+
+
+def test_an_array_that_has_become_read_only_is_refused():
+    x = la.array(HOST[0])
+    with pytest.raises(ValueError, match="read-only"):
+        for turn in range(6):
+            x.flags.writeable = turn < 5
+            la.copyto(x, x + 1)
+    np.testing.assert_array_equal(x, HOST[0] + 5)
+
+
+def test_a_replayed_read_names_its_line_in_an_error():
+    table, picked = la.arange(300_000.0), []
+    for shift in 0, 0, 0, 0, 1:
+        picked.append(table[la.arange(300_000) + shift])
+    with pytest.raises(IndexError, match=rf"test_recipes.py:{sys._getframe().f_lineno - 1}\b"):
+        picked.pop().get()
+    assert picked[-1][-1] == 299_999

@@ -82,9 +82,9 @@ cdef bint is_usual(Settings now, str device) except -1:
 
 
 cdef bint is_news(number, size_t before, Graph graph) except -1:
-    """Add this run to the account. Python hears of that each time that it has doubled, once it is notable."""
+    """Add this run to the account. Python hears of that a few times in each doubling, once it is notable."""
     cdef size_t after = before + graph.cost
     if len(accounts) >= MAX_ACCOUNTS:
         accounts.clear()
     accounts[number] = after
-    return after >= <size_t>limits.notable_cost and after ^ before > before
+    return after >= <size_t>limits.notable_cost and after ^ before > before >> 1

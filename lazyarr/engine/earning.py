@@ -1,6 +1,7 @@
 """Decides whether a graph without a plan gets one, or is interpreted. The bits are the same either way.
 
-A graph earns its plan once the interpreter has spent on it what planning and compiling would cost.
+A plan saves about two thirds of the interpreter's time, and a loop that has run for a while is likely to run on. So a
+graph earns its plan once that would have saved half of what it costs to make.
 """
 
 from __future__ import annotations
@@ -12,10 +13,12 @@ from lazyarr.engine.settings import Mode
 from lazyarr.engine.unfused import is_known
 from lazyarr.graph.node import GATHER, REDUCE, SCAN, SCATTER, UPDATE, VIEW
 
-# Costs count elements that one operation visits, at about 0.1 ns each.
-LOADING_COST = 300_000_000  # of the compiler
-NEST_COST = 120_000_000  # for each line of the user's that ends a loop nest
-NODE_COST = 200_000
+# Work counts the elements that each operation visits, at about 0.3 ns each. The costs are in milliseconds.
+WORK_PER_MS = 2_500_000
+LOADING_COST = 35  # of the compiler
+NEST_COST = 10  # for the plan, and for each line of the user's that ends a loop nest
+TERM_COST = 2  # for each operation, but for its repeats in the turns of a loop
+NODE_COST = 0.05
 limits.node_cost = 2000
 # Below this a graph is not worth a look at the disk.
 limits.notable_cost = 1 << 20
@@ -43,9 +46,11 @@ def repays_a_plan(graph: Graph, spent: int, asked: bool) -> bool:
 
 
 def _has_earned(graph: Graph, spent: int) -> bool:
-    spent -= NODE_COST * len(graph.nodes) + LOADING_COST * (not Runnable.made)
-    if spent < NEST_COST:
+    budget = spent / WORK_PER_MS - NEST_COST - NODE_COST * len(graph.nodes) - LOADING_COST * (not Runnable.made)
+    if budget < 0:
         return False
-    sources = [node.args[0] for node in graph.nodes if node.kind in (VIEW, GATHER)]
-    ends = [node for node in graph.nodes if node.kind in (UPDATE, REDUCE, SCAN, SCATTER)] + sources
-    return spent >= NEST_COST * len({(node.kind, node.offset, node.size) for node in ends if node.args})
+    terms = {(node.kind, node.offset, node.size): node for node in graph.nodes if node.args}
+    sources = [node.args[0] for node in terms.values() if node.kind in (VIEW, GATHER)]
+    ends = [node for node in terms.values() if node.kind in (UPDATE, REDUCE, SCAN, SCATTER)] + sources
+    nests = {(node.kind, node.offset, node.size) for node in ends if node.args}
+    return budget >= NEST_COST * len(nests) + TERM_COST * len(terms)

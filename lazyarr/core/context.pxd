@@ -33,7 +33,6 @@ cdef class Questions:
     cdef public object protect  # (address, nbytes): this memory is about to be written
     cdef public object compact  # (values, mask): the array that a selection stands for
     cdef public object compute  # (arrays): evaluate them for the sake of small work
-    cdef public object compute_smaller_than  # (size): evaluate the latest pending arrays of at most this size
     cdef public object read  # (array): its elements, for NumPy
     cdef public object snapshot_for_caller  # (array, writable): the memory for the buffer protocol
     cdef public object view_of_result  # (function, kwargs, array, given, view): NumPy has returned a view of ours

@@ -24,10 +24,13 @@ from lazyarr.core.writing cimport can_write_now, write
 
 cdef extern from "Python.h":
     """
+    #if PY_VERSION_HEX < 0x030C0000
+    #define PyUnstable_Long_IsCompact(number) ((size_t)(Py_SIZE(number) + 1) < 3)
+    #define PyUnstable_Long_CompactValue(number) (Py_SIZE(number) * (Py_ssize_t)(number)->ob_digit[0])
+    #endif
     static inline Py_ssize_t as_index(PyObject* number) {  /* clipped to the range of its type */
-        int too_long = 1;
-        Py_ssize_t index = PyLong_CheckExact(number) ? PyLong_AsLongAndOverflow(number, &too_long) : 0;
-        return too_long ? PyNumber_AsSsize_t(number, NULL) : index;
+        int is_short = PyLong_CheckExact(number) && PyUnstable_Long_IsCompact((PyLongObject*)number);
+        return is_short ? PyUnstable_Long_CompactValue((PyLongObject*)number) : PyNumber_AsSsize_t(number, NULL);
     }
     #define IS_ODD(bound) ((bound) != Py_None && !PyLong_CheckExact(bound))
     static inline int has_odd_bounds(PyObject* item) {

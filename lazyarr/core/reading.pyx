@@ -55,6 +55,13 @@ cdef int end_turn(list asked) except -1:
         evaluate_quietly([node for node, device in asked if device == "cpu"] + others, "cpu")
 
 
+cdef int compute_smaller_than(intp size) except -1:
+    """Of the latest pending arrays."""
+    cdef list nodes = [(<Storage>each).node for each in watch.pending(4 * LATEST) if (<Storage>each).on_cpu]
+    nodes = [node for node in nodes if (<Node>node).size <= size]
+    evaluate_quietly(nodes, "cpu")
+
+
 cpdef dict by_device(placed):
     cdef dict nodes = {}
     for node, device in dict(placed).items():

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.object cimport PyObject
+from libc.math cimport isfinite
 from libc.string cimport memcpy, memset
 
 from lazyarr.core cimport context
@@ -14,7 +15,7 @@ from lazyarr.core.array cimport (
 )
 from lazyarr.core.buffer cimport POOLED_BYTES
 from lazyarr.core.calls cimport Routine, Shortcut
-from lazyarr.core.context cimport SLOW, current, limits
+from lazyarr.core.context cimport SLOW, current, errors_raise, limits
 from lazyarr.core.layout cimport Layout, Walk, copied, packed_in, walk_of
 from lazyarr.core.limits cimport is_modest
 from lazyarr.core.loops cimport Operand, clear_flags, describe, loop_of, report_flags
@@ -180,6 +181,42 @@ cdef class Product(Shortcut):
         loop(data, sizes, steps, NULL)
         report_flags("dot" if self.is_dot else "matmul")
         return new_scalar(a.type, c.data, True) if value is None else value
+
+
+cdef class Cross(Shortcut):
+    """Of vectors of doubles, or small stacks of them. Unless all of the result is finite, NumPy does it and warns."""
+
+    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
+        cdef Operand pair[2]
+        cdef intp[2] extents = [0, 3], below = [0, 0]
+        cdef double u[2][3]
+        cdef int k, axis
+        if count != 2 or names or errors_raise():
+            return SLOW
+        for k in range(2):
+            if not (describe(<object>args[k], pair + k) and pair[k].data and pair[k].type == cnp.NPY_DOUBLE):
+                return SLOW
+            walk = pair[k].walk
+            if not (0 < walk.ndim < 3 == walk.extents[walk.ndim - 1] and 0 < pair[k].size < current().eager_size):
+                return SLOW
+            if walk.ndim == 2:
+                if extents[0] not in (0, walk.extents[0]):
+                    return SLOW
+                extents[0], below[k] = walk.extents[0], walk.steps[0]
+        context.looks += 1
+        cdef cnp.ndarray made = new_array(FLOAT64, 1 + (extents[0] > 0), extents + (extents[0] == 0), NULL)
+        cdef double* target = <double*>cnp.PyArray_DATA(made)
+        for row in range(max(extents[0], 1)):
+            for k in range(2):
+                for axis in range(3):
+                    at = row * below[k] + axis * pair[k].walk.steps[pair[k].walk.ndim - 1]
+                    u[k][axis] = (<double*>(pair[k].data + at * pair[k].unit))[0]
+            for axis in range(3):
+                target[axis] = u[0][(axis + 1) % 3] * u[1][(axis + 2) % 3] - u[0][(axis + 2) % 3] * u[1][(axis + 1) % 3]
+                if not isfinite(target[axis]):
+                    return SLOW
+            target += 3
+        return retagged(made)
 
 
 cdef cnp.dtype FLOAT64 = DTYPES[cnp.NPY_DOUBLE]

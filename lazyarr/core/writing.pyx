@@ -13,6 +13,7 @@ from lazyarr.core.loops cimport (
 )
 from lazyarr.core.node cimport pack
 from lazyarr.core.recording cimport record_assignment
+from lazyarr.core.reading cimport compute_smaller_than
 from lazyarr.core.storage cimport OWNED, SHARED
 
 cnp.import_array()
@@ -47,7 +48,7 @@ cdef bint write(target, value) except -1:
     cdef Operand to, source
     cdef Settings now = current()
     if type(target) is types.lazy and _is_held_back(<View>target, now):
-        asks.compute_smaller_than((<View>target).storage.node.size)  # They may share it, and cost less than a copy.
+        compute_smaller_than((<View>target).storage.node.size)  # They may share it, and cost less than a copy.
     if not (describe(target, &to) and describe(value, &source) and fits(&source.walk, &to.walk)):
         return False
     if not source.is_array:

@@ -13,7 +13,7 @@ import numpy as np
 from lazyarr.core.array import known_scalar, laid_out
 from lazyarr.core.calls import Growth
 from lazyarr.core.recording import layout_of, located
-from lazyarr.core.shortcuts import Product
+from lazyarr.core.shortcuts import Cross, Product
 from lazyarr.engine.settings import current
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
@@ -148,7 +148,7 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
     return call(np.multiply, factors) if out is None else call_with(np.multiply, factors, out=(out,))
 
 
-@routine(np.cross)
+@routine(np.cross, shortcut=Cross())
 def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
     x, y, moveaxis = as_array(a), as_array(b), FUNCTIONS[np.moveaxis]
     if not (x.ndim and y.ndim and x.size and y.size):

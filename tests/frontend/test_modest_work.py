@@ -67,3 +67,28 @@ def test_an_accumulator_beside_a_convergence_test_does_not_keep_its_terms():
         assert x.max() > 0
         assert len(Graph([total._storage.node]).nodes) < 4 * limits.old_age
     assert total[0] == 200 * 201 / 2
+
+
+@pytest.mark.parametrize("shapes", ["3 3", "5,3 3", "3 1,3", "5,3 5,3", "1,3 5,3", "2,2,3 3", "3000,3 3000,3"])
+def test_cross_products_have_numpys_bits(shapes):
+    a, b = (np.random.default_rng(k).normal(size=eval(x)) for k, x in enumerate(shapes.split()))
+    assert_same_bits(np.array(la.cross(la.array(a)[..., ::-1], la.array(b))), np.cross(a[..., ::-1], b))
+
+
+def test_a_cross_product_that_overflows_warns():
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        la.cross(la.array([1e200, 0, 0]), la.array([0, 1e200, 0]))
+
+
+@pytest.mark.parametrize("before", [(1,), (-1,), (1, 0)])
+def test_integers_before_a_large_mask_leave_it_a_select(before):
+    def program(xp):
+        a = xp.arange(3.0 * 2 * 100 * 100).reshape(3, 2, 100, 100)
+        b, key = a * 2, (*before, a[before] % 3 == 0)
+        a[key] = b[key]
+        a[key] += 1
+        assert xp is np or is_pending(a)
+        return a, b[key]
+
+    for got, want in zip(program(la), program(np)):
+        np.testing.assert_array_equal(got, want, strict=True)

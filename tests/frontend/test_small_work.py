@@ -194,7 +194,7 @@ def test_iteration_sees_writes_made_on_the_way():
 
 
 def test_a_steady_mid_sized_loop_comes_to_one_launch_a_step():
-    for _ in range(20):
+    for _ in range(40):
         drop_in.stencil_200(la).get()
     with la.profile() as profile:
         got = drop_in.stencil_200(la).get()

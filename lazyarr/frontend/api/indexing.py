@@ -59,8 +59,8 @@ def _get(array: Array, key: Any) -> Any:
         if is_element and is_tracked(view):
             return result(memory.packed_node(view)[0], dense(()))
         return memory.read(view)[()] if is_element else view
-    if array.dtype in COMPUTED and _is_large_mask(array, items):
-        return selection.select(array, items[0])
+    if array.dtype in COMPUTED and (masked := _under_large_mask(array, items)) is not None:
+        return selection.select(masked, items[-1])
     if _is_for_numpy(array, items):
         return through_numpy(operator.getitem, (array, key), {})
     if array.dtype in COMPUTED:
@@ -85,10 +85,15 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Array) and item.dtype == BOOL and item.ndim > 0
 
 
-def _is_large_mask(array: Array, items: list[Any]) -> bool:
-    """Whether the key is one mask over the leading axes, and is to be recorded."""
-    is_leading = len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape[: items[0].ndim]
-    return is_leading and array.size > 0 and not policy.runs_now(array.size, [array, items[0]])
+def _under_large_mask(array: Array, items: list[Any]) -> Array | None:
+    """If the key is a mask that is to be recorded, after any integers: the part whose leading axes it covers."""
+    *before, mask = items
+    if not (_is_mask(mask) and all(type(x) is int for x in before) and array.size > 0):
+        return None
+    if mask.shape != array.shape[len(before) : len(before) + mask.ndim]:
+        return None
+    part = array[tuple(before)] if before else array
+    return None if policy.runs_now(part.size, [part, mask]) else part
 
 
 def picks_of(array: Array, items: list[Any]) -> Picks | None:
@@ -158,11 +163,11 @@ def _is_fixed(array: Array) -> bool:
     return isinstance(array, Lazy) and writes_at_once(array)
 
 
-def _assign_masked(array: Array, items: list[Any], value: Any) -> bool:
+def _assign_masked(target: Array, items: list[Any], value: Any) -> bool:
     """Record an assignment through a leading mask as a `where`, if the values need no spreading out."""
-    if not _is_large_mask(array, items) or _is_fixed(array):
+    if (array := _under_large_mask(target, items)) is None or _is_fixed(array):
         return False
-    mask = items[0]
+    mask = items[-1]
     if is_selection(value):
         whole = selection.uncompacted([value], mask, 1 + array.ndim - mask.ndim)
         if whole is None or whole[0].shape != array.shape:

@@ -77,11 +77,3 @@ def _cut(depth: int | None, fresh: bool = False) -> None:
 @answers
 def cut_stray_chains() -> None:
     _cut(2 * MAX_OPERATIONS)
-
-
-@answers
-def compute_smaller_than(size: int) -> None:
-    """Of the latest pending arrays."""
-    evaluate_quietly(
-        [x.node for x in watch.pending(most=RECHECKED) if x.node.size <= size and x.device == "cpu"], "cpu"
-    )

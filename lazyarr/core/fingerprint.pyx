@@ -8,7 +8,7 @@ from cpython.object cimport PyObject
 
 from lazyarr.core.context cimport limits
 from lazyarr.core.layout cimport Layout
-from lazyarr.core.node cimport BUFFER, RESULT, SCALAR, UPDATE, VIEW, holders, new_search, shares_memory
+from lazyarr.core.node cimport BUFFER, MAP, RESULT, SCALAR, UPDATE, VIEW, holders, new_search, shares_memory
 
 
 cdef inline size_t mix(size_t mixed, size_t word) noexcept:
@@ -108,6 +108,8 @@ cdef class Graph:
             self.waiting.append(node.args[0])
         elif args:
             self.cost += limits.node_cost + (layout.size if node.kind is UPDATE else points * (node.kind is not VIEW))
+        if node.kind is MAP and node.uses == 0:  # A kernel would have to store it too.
+            self.cost -= node.size
 
     cdef int find_held(self) except -1:
         self.referenced = PyBytes_FromStringAndSize(NULL, len(self.nodes))

@@ -103,7 +103,10 @@ cdef on_vectors add_runs(double* sums, double* lost, Real* values, intp count, R
     cdef intp length
     cdef int j, rest
     for j in range(VECTOR):
-        totals[j], errors[j] = 0 if target else sums[j], 0 if target or Real is float else lost[j]
+        totals[j] = errors[j] = 0
+    if not target:  # Not by a select: a masked load from a page that is not yet mapped takes 400 ns.
+        memcpy(totals, sums, sizeof(totals))
+        memcpy(errors, lost, sizeof(errors) * (Real is double))
     while count:
         length = min(count, <intp>VECTOR * VECTOR)
         rest = length % VECTOR

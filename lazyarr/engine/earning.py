@@ -14,7 +14,7 @@ from lazyarr.engine.unfused import is_known
 from lazyarr.graph.node import GATHER, REDUCE, SCAN, SCATTER, UPDATE, VIEW
 
 # Work counts the elements that each operation visits, at about 0.3 ns each. The costs are in milliseconds.
-WORK_PER_MS = 2_500_000
+WORK_PER_MS = 2_000_000
 LOADING_COST = 35  # of the compiler
 NEST_COST = 10  # for the plan, and for each line of the user's that ends a loop nest
 TERM_COST = 2  # for each operation, but for its repeats in the turns of a loop
@@ -34,7 +34,7 @@ def repays_a_plan(graph: Graph, spent: int, asked: bool) -> bool:
     now, nodes = current(), len(graph.nodes)
     if not now.eager_size or now.mode != Mode() or tapes or not all(map(is_known, set(graph.names))):
         return True
-    if graph.largest >= limits.recomputed or _has_earned(graph, spent + graph.cost):
+    if graph.largest >= limits.recomputed or _has_earned(graph, spent + graph.cost // 4):
         return True
     if not (asked and graph.names):  # Without names it only fills and copies, which no kernel does better.
         return False

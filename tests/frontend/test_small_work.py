@@ -109,8 +109,8 @@ def test_what_a_mask_leaves_out_is_never_given_to_numpy():
 
 def test_a_loop_that_reads_on_each_turn_settles_on_its_plans():
     u, crest, damping = la.arange(N * N * 1.0).reshape(N, N), la.zeros((N, N)), la.ones(N)
-    for turn in range(40):
-        if turn == 8:
+    for turn in range(400):
+        if turn == 300:
             before = Runnable.made
         for _ in range(10):
             u = (u + u[::-1]) * 0.5 * damping[:, None]

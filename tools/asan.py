@@ -1,6 +1,6 @@
 """Runs pytest with the core built under AddressSanitizer, in a copy of the tree. Needs Linux and gcc.
 
-python tools/asan.py [ARGS]    ARGS go to pytest, in place of `-q -n 2 tests/frontend`
+python tools/asan.py [ARGS]    ARGS go to pytest, in place of the tests of the front end and the interpreter
 """
 
 import os
@@ -48,7 +48,7 @@ def main():
     if status := python("setup.py", "--quiet", "build_ext", "--inplace", environment=BUILD):
         return status
     # What pytest captures from a file descriptor is lost with the process, and the report would be in it.
-    arguments = sys.argv[1:] or ["-q", "-n", "2", "tests/frontend"]
+    arguments = sys.argv[1:] or ["-q", "-n", "2", "tests/frontend", "tests/engine/test_interpreter.py"]
     return python("-m", "pytest", "--capture=sys", *arguments, environment=RUN | preload)
 
 

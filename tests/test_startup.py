@@ -39,7 +39,7 @@ print(json.dumps(list(sys.modules.keys() - before)))
 def test_the_import_loads_no_topic_no_engine_and_no_other_library():
     ours, others = loaded_by("import lazyarr")
     assert ours.isdisjoint([*TOPIC_MODULES, *ENGINE, *COMPILER, *RARE, "frontend.exchange.gpu", "graph.tape"])
-    assert {name for name in others if "cython" not in name} <= {"__future__"}
+    assert {name for name in others if "cython" not in name} <= {"__future__", "atexit"}
 
 
 def test_a_short_script_loads_only_its_topics():
@@ -122,3 +122,17 @@ report = Report()
 report.counts = la.arange(4)
 """)
     assert total == 6
+
+
+def test_a_finalizer_may_be_the_first_to_need_a_value():
+    total = run("""
+import lazyarr as la
+
+class Report:
+    def __del__(self):
+        print(float((self.values + 1).sum()))
+
+report = Report()
+report.values = la.zeros(3_000_000) * 2
+""")
+    assert total == 3_000_000

@@ -97,18 +97,20 @@ cdef object call_or_replay(function, PyObject** args, intp count, PyObject* name
         if len(recipes) >= MAX_RECIPES:
             recipes.clear()
         recipes[key] = None
-    cdef Recipe watched = Recipe(code, arrays, selections_among(args, count)) if recipe is None else None
     cdef intp operations = watch.operations
     watch.calls += 1  # A replay is never cut in the middle, so neither is the call that it stands for.
     try:
         if type(recipe) is Recipe:
             value = (<Recipe>recipe).replay(arrays, args)
+        elif recipe is None:
+            with lock:  # Or else another thread's write would pass for the call's own.
+                recipe = Recipe(code, arrays, selections_among(args, count))
+                value = call_from_here(function, args, count, names)
+                recipes[key] = (<Recipe>recipe).learn(value, arrays, args, count) and recipe
         else:
             value = call_from_here(function, args, count, names)
     finally:
         watch.calls -= 1
-    if watched is not None:
-        recipes[key] = watched if watched.learn(value, arrays, args, count) else False
     if watch.operations > operations:
         watch.check(value is not None)
     return value
@@ -184,7 +186,10 @@ cdef class Recipe:
             if any([array.storage is (<View>other).storage for other in arrays]):
                 return False
         changed = [k for k in range(len(arrays)) if (<View>arrays[k]).storage.node.serial != self.serials[k]]
-        numbers = self.take_nodes([(<View>each).storage.node for each in (*made, *[arrays[k] for k in changed])])
+        outputs = [*made, *[arrays[k] for k in changed]]
+        if any([each.dtype.kind == "c" for each in arrays]) and any([each.dtype.kind != "c" for each in outputs]):
+            return False  # It may have warned of the imaginary parts, which a replay would not.
+        numbers = self.take_nodes([(<View>each).storage.node for each in outputs])
         if numbers is None or not (made or changed):
             return False
         self.writes = [(k, numbers[(<View>arrays[k]).storage.node.serial]) for k in changed]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +18,17 @@ from lazyarr.core.fingerprint import Graph
 from lazyarr.core.unfused import run_unfused
 from lazyarr.engine import profiling, unfused
 from lazyarr.engine.earning import repays_a_plan
+from lazyarr.engine.runnable import Runnable
 from lazyarr.graph.node import Node
 from lazyarr.runtime.device import named
-
-if TYPE_CHECKING:
-    from lazyarr.engine.runnable import Runnable
 
 
 @answers
 def find_plan(
     graph: Graph, roots: int, export: bool, device: str, spent: int, asked: bool, planned: bool
 ) -> Runnable | None:
+    if sys.is_finalizing() and device == "cpu" and not planned:  # Nothing can be imported any more.
+        return None
     from lazyarr.engine.stored import plan_for  # A program with little work never gets here.
 
     # Asked even if the plan is on disk, or else each process would take further variants on trust.

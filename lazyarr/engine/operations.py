@@ -6,6 +6,7 @@ from lazyarr.core.context import answers
 from lazyarr.core.operations import Operation
 from lazyarr.ops import table
 from lazyarr.ops.elements import DType
+from lazyarr.runtime import inner_loops
 
 
 @answers
@@ -14,8 +15,6 @@ def find_operation(name: str, dtypes: tuple[DType, ...]) -> Operation:
     ufunc = table.exact_ufunc(name, dtypes)
     if name not in ("clip", "where") and ufunc and (operation := Operation.of_ufunc(ufunc, dtypes)):
         return operation
-    from lazyarr.runtime import inner_loops  # Many programs need none.
-
     loop = inner_loops.built(name, dtypes)
     if not loop and (ufunc or name == "cast") and (operation := Operation.of_ufunc(ufunc, dtypes)):
         return operation

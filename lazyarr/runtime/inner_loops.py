@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import marshal
 import os
-import sys
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found, unused-ignore]
 
 from lazyarr.ops.elements import DType
 from lazyarr.runtime import loader
@@ -37,9 +38,8 @@ def key_of(name: str, dtypes: tuple[DType, ...]) -> str:
 
 @functools.cache
 def _library() -> dict[str, Any]:
-    features = sys.modules["numpy._core._multiarray_umath"].__cpu_features__
     for level, needed in LEVELS.items():
-        if all(map(features.get, needed)) and os.path.exists(library_path(level)):
+        if all(map(__cpu_features__.get, needed)) and os.path.exists(library_path(level)):
             with open(library_path(level), "rb") as file:
                 return marshal.loads(file.read())  # type: ignore[no-any-return]
     return {}

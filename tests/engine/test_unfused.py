@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
+from lazyarr.core.context import limits
 from lazyarr.core.evaluation import spent
 from lazyarr.engine import evaluation
 from lazyarr.engine.runnable import Runnable
@@ -40,6 +41,7 @@ EXPRESSIONS = """
 def test_unfused_bits_are_a_kernels(expression, shape, monkeypatch):
     x, y = la.array(np.random.default_rng(0).normal(size=(2, *shape)))
     results = []
+    monkeypatch.setattr(limits, "notable_cost", 0)
     for planned in (False, True):
         monkeypatch.setattr(evaluation, "repays_a_plan", lambda *_, planned=planned: planned)
         with la.profile() as profile:

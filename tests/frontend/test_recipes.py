@@ -1,6 +1,7 @@
 """From its third call on a line, a routine is recorded by its recipe, and nobody can tell."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -99,3 +100,26 @@ def test_a_replayed_read_names_its_line_in_an_error():
     with pytest.raises(IndexError, match=rf"test_recipes.py:{sys._getframe().f_lineno - 1}\b"):
         picked.pop().get()
     assert picked[-1][-1] == 299_999
+
+
+def test_a_call_that_warns_does_so_each_time():
+    z = la.ones(20_000) + 1j
+    with pytest.warns(np.exceptions.ComplexWarning) as caught:
+        for _ in range(5):
+            z.astype("f8")
+    assert len(caught) == 5
+
+
+def test_another_threads_write_is_no_part_of_a_recipe():
+    def add_up(row):
+        for turn in range(800):
+            la.add(row, turn // 4, out=row, where=everywhere)
+
+    x, everywhere, interval = la.zeros((4, 10_000)), la.ones(10_000, bool), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(add_up, list(x)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert (x == 4 * sum(range(200))).all()

@@ -6,6 +6,8 @@ known by the operations that lead up to it, its `site`.
 
 from __future__ import annotations
 
+import atexit
+
 from lazyarr.core.buffer import count_allocated
 from lazyarr.core.context import answers, asks, limits
 from lazyarr.core.reading import by_device, evaluate_quietly
@@ -14,6 +16,14 @@ from lazyarr.frontend import policy
 from lazyarr.frontend.deferring import deferred
 
 asks.evaluate = deferred("engine.evaluation", "evaluate")
+
+
+@atexit.register
+def _prepare_for_finalizers() -> None:
+    """They may need values, and cannot import anything."""
+    if count_allocated() or watch.pending(most=1):
+        import lazyarr.engine.evaluation  # noqa: F401
+
 
 # Operations recorded between cuts. It leaves room for a formula of several hundred to fuse whole.
 MAX_OPERATIONS = 512

@@ -12,6 +12,10 @@ from lazyarr.core.layout cimport dense, walk_of
 
 cnp.import_array()
 
+# glibc gives free pages back to the system until it has seen a larger block freed, so each mid-sized temporary faults
+# its pages in again. Under NumPy the first large temporary ends that, but our pool keeps those. This block stands in.
+PyMem_RawFree(PyMem_RawMalloc(1 << 23))
+
 
 @cython.final
 @cython.no_gc

@@ -18,6 +18,7 @@ cdef class Node:
     cdef readonly object buffer  # some device's memory, once evaluated
     cdef public object hints, fault
     cdef public bint seen  # It has been computed before, and not kept.
+    cdef public unsigned int compactions  # of selections that have it as their mask
     cdef readonly bint is_blank  # of a scalar: every element that has it will be overwritten
     cdef readonly size_t serial  # Later nodes have higher ones.
     cdef size_t epoch  # that in which the oldest pending node under it was recorded

@@ -20,6 +20,7 @@ class Node:
     hints: Any
     fault: Any
     seen: bool
+    compactions: int
     serial: int
     code: CodeType | None
     offset: int

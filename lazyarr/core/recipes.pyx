@@ -74,6 +74,7 @@ cdef bint spell_array(View array, list key, list arrays) except -1:
     for other in arrays:
         same = (<View>other).storage
         key.append((other is array) + (same is storage) + (same.node is storage.node))
+    state = state << 1 | (storage.node.compactions > storage.compactions)
     state = state << 2 | is_fresh(array) << 1 | array._writeable
     key += [array.layout, storage.node.nest, storage.streak << 16 | state << 8 | array.type.type_num]
     arrays.append(array)

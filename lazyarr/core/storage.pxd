@@ -19,6 +19,7 @@ cdef class Storage:
     cdef readonly str device
     cdef public int streak  # small operations or rows since the last large one
     cdef bint on_cpu, exposed, pinned
+    cdef readonly unsigned int compactions  # its node's, when it was made
     cdef void* earlier  # its neighbours among the watched storages, which do not keep it alive
     cdef void* later
 

@@ -10,6 +10,7 @@ class State(IntEnum):
     PINNED = 4
 
 class Storage:
+    compactions: int
     node: Node
     device: str
     streak: int

@@ -83,6 +83,7 @@ cdef class Storage:
 cdef Storage storage_of(Node node, str device):
     cdef Storage storage = Storage.__new__(Storage)
     storage.node, storage.device, storage.on_cpu = node, device, device == "cpu"
+    storage.compactions = node.compactions
     if node.args:
         watch.note(storage, True)
     return storage

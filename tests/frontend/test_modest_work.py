@@ -92,3 +92,12 @@ def test_integers_before_a_large_mask_leave_it_a_select(before):
 
     for got, want in zip(program(la), program(np)):
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_data_that_is_filtered_once_is_compacted_once():
+    x = la.arange(1e6)
+    few = x[x % 100 == 0]
+    assert len(few * 2) == len(few * 3) == 10_000
+    with la.profile() as profile:
+        assert [np.asarray(few * k)[-1] for k in range(5)] == [999_900 * k for k in range(5)]
+    assert sum(run.bytes_read for run in profile.launches + profile.unfused) < x.nbytes / 10

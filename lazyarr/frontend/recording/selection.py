@@ -60,11 +60,16 @@ def uncompacted(values: Sequence[Any], mask: Array, ndim: int) -> list[Any] | No
 
 
 def map_selected(function: Callable[..., Any], inputs: Sequence[Any], options: dict[str, Any], can_fail: bool) -> Any:
-    """Apply an elementwise function without compacting, or return NotImplemented."""
+    """Apply an elementwise function without compacting, or return NotImplemented.
+
+    A selection that has outlived a compaction by its mask is compacted too: it is data that was filtered for good.
+    """
     first = next(x for x in inputs if is_selection(x))
     mask = first._deferred[1]
     whole, out = uncompacted(inputs, mask, first.ndim), options.get("out", (first,))
-    if whole is None or can_fail or options.keys() - {"out"} or len(out) > 1 or out[0] is not first:
+    if whole is None or can_fail or mask._storage.node.compactions > mask._storage.compactions:
+        return NotImplemented
+    if options.keys() - {"out"} or len(out) > 1 or out[0] is not first:
         return NotImplemented
     values = function(*whole)
     if not is_lazy(values):
@@ -95,6 +100,7 @@ def is_on_host(*arrays: Array) -> bool:
 @placed
 def compact(values: Array, mask: Array) -> Array:
     """Each chosen element goes to the place that a running count of the mask gives it."""
+    mask._storage.node.compactions += 1
     if is_on_host(values, mask):
         memory.evaluate_all([values, mask], whole=False)
         table, chosen = memory.read(values), memory.read(mask)

@@ -28,3 +28,4 @@ cdef object ours(Call* call, PyObject* result, int depth)
 cdef inline bint is_atom(value) noexcept:
     return type(value) is int or type(value) is float or value is None or type(value) is str
 cpdef bint is_foreign(value) except -1
+cpdef bint is_searched(value) except -1

@@ -48,7 +48,7 @@ cdef object take(Call* call, value, int depth, bint limited):
             return note(call, value, value)
         return plain(<cnp.ndarray>value) if depth < call.unwraps else value
     if type(value) is tuple or type(value) is list:
-        return take_items(call, value, depth + 1) if is_searched(value) else value
+        return take_items(call, value, depth + 1, limited) if is_searched(value) else value
     if is_atom(value) or type(value) is last_plain_type:
         return value if value is not types.lazy or call.written else SLOW
     if isinstance(value, View):
@@ -63,14 +63,14 @@ cdef object take(Call* call, value, int depth, bint limited):
     return take(call, value, depth, limited)
 
 
-cdef object take_items(Call* call, values, int depth):
+cdef object take_items(Call* call, values, int depth, bint limited):
     cdef list items = None
     cdef intp k = 0
     if depth > MAX_NESTING:
         raise ValueError(f"sequences are nested more than {MAX_NESTING} deep, or contain themselves")
     while k < PySequence_Fast_GET_SIZE(values if items is None else items):
         value = <object>PySequence_Fast_ITEMS(values if items is None else items)[k]
-        if not is_atom(value) and (item := take(call, value, depth, not call.written)) is not value:
+        if not is_atom(value) and (item := take(call, value, depth, limited)) is not value:
             if item is SLOW:
                 return SLOW
             items = list(values) if items is None else items

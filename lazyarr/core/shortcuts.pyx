@@ -95,32 +95,6 @@ cdef class Position(Shortcut):
         return new_scalar(cnp.NPY_INTP, <char*>&found, True)
 
 
-cdef class Modest(Shortcut):
-    """For a function that NumPy is done with, on modest operands, before we have recorded it.
-
-    That holds for calls with at most `most` arguments.
-    """
-
-    cdef intp most
-
-    def __init__(self, intp most=MAX_AXES):
-        self.most = most
-
-    cdef object call(self, Routine routine, PyObject** args, intp count, PyObject* names):
-        cdef Operand operand
-        cdef intp total = count + (len(<tuple>names) if names else 0)
-        cdef bint has_large = False
-        for k in range(total):
-            if describe(<object>args[k], &operand):
-                has_large |= operand.size >= current().eager_size
-                if not is_modest(operand.size):
-                    return SLOW
-        if total > self.most or not has_large:
-            return SLOW
-        compute_modest(args, total)
-        return routine.at_once(args, count, names, total)
-
-
 cdef class Product(Shortcut):
     """Of floats that are at hand, or modest. Small ones call the loop of `matmul`, which calls BLAS.
 

@@ -8,6 +8,7 @@ and at 0, as on a GPU, everything is recorded.
 | Small: under `eager_size` elements | NumPy now | Recorded, until a streak of such work computes the operand |
 | On a row of a large array | NumPy now if it rounds as we do; else recorded on a copy | The same, by a longer streak |
 | A product, a sort, a transform | NumPy now | The same if it is modest, and else an extern step |
+| A modest gather, scatter, join, search or count | NumPy now | NumPy now, after the operand |
 | Anything else | Recorded | Recorded |
 
 The core applies the first two rows itself, by `is_row` and `postpones`, with the numbers that are set here.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import lazy
-from lazyarr.core.shortcuts import Modest
+from lazyarr.core.modest import Modest
 from lazyarr.engine.settings import widest_float
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine

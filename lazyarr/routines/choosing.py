@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth
-from lazyarr.core.shortcuts import Modest
+from lazyarr.core.modest import Modest
 from lazyarr.core.ufuncs import Elementwise
 from lazyarr.core.writing import assign
 from lazyarr.frontend import policy

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth
-from lazyarr.core.shortcuts import Modest
+from lazyarr.core.modest import Modest
 from lazyarr.core.writing import assign
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.api.ufuncs import call

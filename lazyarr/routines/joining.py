@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import laid_out, view_of
+from lazyarr.core.modest import Join
 from lazyarr.core.node import blank
 from lazyarr.core.recording import layout_of, located, record_assignment
 from lazyarr.frontend import policy
@@ -47,7 +48,7 @@ def join(pieces: Sequence[Array], axis: int, dtype: DType, order: list[int], cop
     return whole
 
 
-@routine(np.concatenate, computes=False)
+@routine(np.concatenate, computes=False, shortcut=Join())
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
@@ -75,7 +76,7 @@ def concatenate(
     return delivered(join(pieces, axis, dtype, order, copies_rows=True), out)
 
 
-@routine(np.stack, computes=False)
+@routine(np.stack, computes=False, shortcut=Join())
 def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     if not isinstance(arrays, list | tuple) or not arrays:
         return EAGER
@@ -88,7 +89,7 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, cas
     )
 
 
-@routine(np.append, computes=False)
+@routine(np.append, computes=False, shortcut=Join())
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     return concatenate([as_array(arr), as_array(values)], axis)
 
@@ -96,7 +97,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
 def _stacker(original: Any, keys: Sequence[tuple[Any, ...]], axis: int, *keywords: str) -> None:
     """`keys[n]` gives an array of n axes the ones that it lacks."""
 
-    @routine(original, computes=False)
+    @routine(original, computes=False, shortcut=Join())
     def function(tup: Any, **options: Any) -> Any:
         if not isinstance(tup, list | tuple) or not tup or options.keys() - set(keywords):
             return EAGER

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.array import lazy
+from lazyarr.core.modest import Modest
 from lazyarr.core.recording import located
-from lazyarr.core.shortcuts import Modest
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.array import Array

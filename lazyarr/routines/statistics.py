@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from lazyarr.core.shortcuts import Modest
+from lazyarr.core.modest import Modest
 from lazyarr.frontend.api.dispatch import EAGER, FUNCTIONS, routine
 from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array

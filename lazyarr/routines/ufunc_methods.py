@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.core.calls import Growth
-from lazyarr.core.shortcuts import Modest
+from lazyarr.core.modest import Modest
 from lazyarr.frontend import policy
 from lazyarr.frontend.api.dispatch import EAGER, routine
 from lazyarr.frontend.api.indexing import key_items, picks_of

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.cpu_only
 MODEST = limits.row_ratio * DEFAULT_EAGER_SIZE
 CALLS = """
     x[i]; xp.take(x, i); xp.searchsorted(xp.arange(50.0), x); xp.interp(x, [0, 64], [0, 128]); xp.bincount(i % 9000, x)
-    xp.convolve(x, [1, 2, 1], "same")
+    xp.convolve(x, [1, 2, 1], "same"); x[None][:, i]; x[:, None][i, i * 0]; xp.concatenate([x[1:], x[:1]])
+    xp.column_stack([x]); xp.append(x[1:], 1.5)
 """
 
 
@@ -101,3 +102,18 @@ def test_data_that_is_filtered_once_is_compacted_once():
     with la.profile() as profile:
         assert [np.asarray(few * k)[-1] for k in range(5)] == [999_900 * k for k in range(5)]
     assert sum(run.bytes_read for run in profile.launches + profile.unfused) < x.nbytes / 10
+
+
+@pytest.mark.parametrize(
+    "key", ["[:, i]", "[i, i]", "[..., [3, 1]]", "[np.ix_(i, i)]", "[2, i]", "[m, 1:]", "[None, i]"]
+)
+def test_a_write_by_arrays_reaches_views_and_spares_pending_readers(key):
+    def program(xp):
+        a = xp.arange(14_400.0).reshape(120, 120) * 2
+        names = {"np": xp, "a": a, "i": xp.arange(0, 120, 30), "m": xp.arange(120) % 7 == 0}
+        view, reader = a.T, a + 1
+        exec(f"a{key} -= a{key} / 4", names)
+        return view, reader
+
+    for got, want in zip(program(la), program(np)):
+        np.testing.assert_array_equal(got, want, strict=True)

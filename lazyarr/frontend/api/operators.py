@@ -11,6 +11,7 @@ import numpy as np
 
 from lazyarr.core.calls import Growth, Routine
 from lazyarr.core.context import answers, asks
+from lazyarr.core.modest import Indexing
 from lazyarr.core.shortcuts import Product
 from lazyarr.core.slots import set_operator
 from lazyarr.core.ufuncs import Operator
@@ -95,5 +96,7 @@ _install("divmod", functools.partial(_general, divmod, np.divmod))
 _install("matmul", _matmul, shortcut=Product(False), reduces=True, grows=Growth.NEVER)
 _install("imatmul", _matmul_in_place, writes=True, grows=Growth.NEVER)
 # NumPy takes any key that is small, on an array of any size that is at hand.
-asks.get_item = Routine(operator.getitem, deferred("frontend.api.indexing", "_get"), unlimited=1)
-asks.set_item = Routine(operator.setitem, deferred("frontend.api.indexing", "_set"), unlimited=1, writes=True)
+asks.get_item = Routine(operator.getitem, deferred("frontend.api.indexing", "_get"), shortcut=Indexing(), unlimited=1)
+asks.set_item = Routine(
+    operator.setitem, deferred("frontend.api.indexing", "_set"), shortcut=Indexing(), unlimited=1, writes=True
+)

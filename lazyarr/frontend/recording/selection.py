@@ -100,7 +100,8 @@ def is_on_host(*arrays: Array) -> bool:
 @placed
 def compact(values: Array, mask: Array) -> Array:
     """Each chosen element goes to the place that a running count of the mask gives it."""
-    mask._storage.node.compactions += 1
+    if is_lazy(mask):
+        mask._storage.node.compactions += 1
     if is_on_host(values, mask):
         memory.evaluate_all([values, mask], whole=False)
         table, chosen = memory.read(values), memory.read(mask)

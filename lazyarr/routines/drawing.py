@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lazyarr.core.calls import Growth
+from lazyarr.core.context import readers
 from lazyarr.frontend.api.dispatch import function_like
 from lazyarr.frontend.array import Array, Lazy
 from lazyarr.frontend.deferring import defer_methods
@@ -32,12 +33,13 @@ def plain(seed: Any) -> Any:
 
 def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
     def draw(*args: Any, **kwargs: Any) -> Any:
-        if is_called_by_library() and not any(isinstance(x, Lazy) for x in (*args, *kwargs.values())):
+        is_plain = (shuffles and not readers) or is_called_by_library()
+        if is_plain and not any(isinstance(x, Lazy) for x in (*args, *kwargs.values())):
             return original(*args, **kwargs)
         return fall_back(original, args, kwargs) if bound else fall_back(original.__get__(args[0]), args[1:], kwargs)
 
-    # `shuffle` writes to what is not its first argument.
-    grows = Growth.ALWAYS if original.__name__ == "shuffle" else Growth.NEVER
+    shuffles = original.__name__ == "shuffle"  # It writes to what is not its first argument.
+    grows = Growth.ALWAYS if shuffles else Growth.NEVER
     return function_like(original, draw, listed=True, finish=draw_for_caller, grows=grows, writes=False)
 
 

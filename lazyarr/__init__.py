@@ -46,5 +46,10 @@ def __getattr__(name: str) -> _Any:
     return globals().setdefault(name, value)
 
 
+def load_ipython_extension(shell: _Any) -> None:
+    """Called by `%load_ext lazyarr`."""
+    _importlib.import_module("lazyarr.interop.notebook").load(shell)
+
+
 def __dir__() -> list[str]:
     return sorted({*__all__, *_ON_DEMAND, "config", "devices", "eval", "explain", "get", "profile"})

@@ -16,7 +16,7 @@ import lazyarr.numexpr
 from lazyarr.interop import runner
 
 FUNCTIONS = {
-    "config": "*, device=None, threads=None, eager_size=None, fusion=None, checked=None",
+    "config": "*, device=None, threads=None, eager_size=None, fusion=None, checked=None, scalars=None",
     "devices": "",
     "eval": "*arrays",
     "explain": "*arrays",
@@ -41,7 +41,7 @@ DRAWS = {
 NUMEXPR = """E MAX_THREADS NumExpr detect_number_of_cores detect_number_of_threads evaluate get_num_threads
     get_vml_version ncores nthreads re_evaluate set_num_threads set_vml_accuracy_mode set_vml_num_threads use_vml
     validate"""
-ENVIRONMENT = "CACHE_DIR CHECKED DEVICE EAGER_SIZE FUSION THREADS"
+ENVIRONMENT = "CACHE_DIR CHECKED DEVICE EAGER_SIZE FUSION SCALARS THREADS"
 FLAGS = "--device --devices --help --profile -h -m"
 
 # The first release wrote this, with the values that `test_a_stored_pickle_opens` expects.

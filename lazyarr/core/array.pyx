@@ -12,7 +12,7 @@ from cpython.ref cimport Py_INCREF
 from lazyarr.core cimport context
 from lazyarr.core.api cimport MAX_AXES, Py_SET_TYPE, PyArray_Scalar, allocate_scalar, array_on, move, value_of
 from lazyarr.core.buffer cimport adopt, count_allocated
-from lazyarr.core.context cimport asks, current, limits
+from lazyarr.core.context cimport asks, current, gives_plain_scalars
 from lazyarr.core.layout cimport copied, dense, dense_in, order_by_stride, walk_of
 from lazyarr.core.node cimport MAP, holders, in_memory, make
 from lazyarr.core.storage cimport storage_of
@@ -235,10 +235,11 @@ cdef int scalar_number(value) noexcept:
 
 cdef object new_scalar(int number, char* value, bint known):
     context.looks += 1
-    if number == cnp.NPY_BOOL and (limits.unaware or not known):  # NumPy has only two of those.
+    known = known and not gives_plain_scalars()
+    if number == cnp.NPY_BOOL and not known:  # NumPy has only two of those.
         return PyArray_Scalar(value, <dtype>DTYPES[number], None)
     cdef PyTypeObject* kind = (<dtype>DTYPES[number]).typeobj
-    if known and not limits.unaware:
+    if known:
         kind = <PyTypeObject*>types.known_scalars[number]
     scalar = allocate_scalar(kind)
     move(value_of(scalar), value, (<dtype>DTYPES[number]).itemsize)

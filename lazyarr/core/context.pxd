@@ -10,6 +10,8 @@ cdef class Settings:
     cdef readonly int threads  # 0 for every core that the process may run on
     cdef readonly intp cpu_eager_size, eager_size  # Only the CPU leaves small work to NumPy.
     cdef readonly object mode
+    cdef readonly str scalars
+    cdef readonly bint plain_scalars  # Full reductions run at once, and give NumPy's own scalars.
     cdef readonly bint fixed  # An operation is under way, and has chosen `device`.
 
 
@@ -52,6 +54,10 @@ cdef class Questions:
     cdef public object operate_on_temporary  # (name, routine, a, b): `a` has no name, and the other byte order
     cdef public object wrapped  # (ufunc): our version of it
     cdef public object for_any_array  # (method, name): a method of lazy arrays that takes NumPy's too
+    cdef public object side_of  # (a class, a compiled function or globals): where it is, seen from an unaware program
+    cdef public object numpys_own  # (an array or a function of ours): what a library gets in its place
+    cdef public object restore_code  # (*arguments): a compiler is about to read their bytecode
+    cdef public object check_files  # (nodes): raise if one reads a mapped file that has changed
     cdef public object get_item, set_item, assign  # the general cases
 
 
@@ -75,6 +81,7 @@ cdef size_t epoch  # how often values have been needed
 cdef size_t looks  # It grows whenever values are computed or read.
 
 cpdef Settings current()
+cpdef bint gives_plain_scalars() except -1
 cpdef bint errors_raise() except -1
 
 

@@ -18,7 +18,8 @@ cdef extern from "Python.h":
 cdef class Settings:
     """Those of `config`. They never change."""
 
-    def __init__(self, device, threads, eager_size, mode, fixed=False):
+    def __init__(self, device, threads, eager_size, mode, scalars, fixed=False):
+        self.scalars, self.plain_scalars = scalars, scalars == "numpy"
         self.device, self.threads, self.mode, self.fixed = device, threads, mode, fixed
         self.cpu_eager_size = min(eager_size, 1 << 50)
         self.eager_size = self.cpu_eager_size if device == "cpu" else 0
@@ -91,6 +92,10 @@ def answers(function):
 
 cpdef Settings current():
     return <Settings>get_value(asks.settings)
+
+
+cpdef bint gives_plain_scalars() except -1:
+    return limits.unaware or current().plain_scalars
 
 
 cdef object error_states = _extobj_contextvar, quiet_state = None

@@ -44,6 +44,8 @@ cdef dict until_done(roots, str device, bint export, bint asked, bint planned):
             waiting, graph = graph.waiting, None
             asks.run_externs(waiting)
             continue
+        if graph.borrows:
+            asks.check_files(graph.nodes)
         try:
             # Borrowed memory may change, and what was computed from it must not.
             return run(graph, pending, device, export and not graph.borrows, asked, planned)

@@ -51,6 +51,13 @@ cdef object find_line(int* offset):
     return search(running_frame(), offset)
 
 
+cdef object caller_globals():
+    """Those of the code that has called the running function, or None."""
+    cdef PyObject* frame = running_frame()
+    frame = frame if frame == NULL else frame_before(frame)
+    return None if frame == NULL else frame_globals(frame)
+
+
 cdef object search(PyObject* frame, int* offset):
     global latest
     while frame != NULL:

@@ -6,3 +6,4 @@ from lazyarr.core.api cimport intp
 cpdef read(array)
 cdef int compute_modest(PyObject** args, intp count) except -1
 cdef int compute_smaller_than(intp size) except -1
+cpdef evaluate_all(arrays, bint whole=*, bint asked=*)

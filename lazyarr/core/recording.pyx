@@ -47,7 +47,9 @@ cpdef tuple located(array, bint copies_rows=True):
         return located(lazy._value)
     if not has_kernels(lazy.type):  # It has been given the other byte order in place.
         return located(asks.read(lazy))
-    if copies_rows and is_row(lazy) and address(lazy) and not (lazy.storage.pinned or tapes):
+    lazy.resolve()
+    is_copied = lazy.storage.foreign if lazy.storage.is_pinned() else copies_rows and is_row(lazy)
+    if is_copied and address(lazy) and not tapes:
         return snapshot(lazy.as_numpy(False), False)
     return node_of(lazy), lazy.layout
 

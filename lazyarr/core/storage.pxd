@@ -19,10 +19,13 @@ cdef class Storage:
     cdef readonly str device
     cdef public int streak  # small operations or rows since the last large one
     cdef bint on_cpu, exposed, pinned
+    cdef bint foreign, lent  # It is pinned and may change at any time; only while others have views of it.
     cdef readonly unsigned int compactions  # its node's, when it was made
     cdef void* earlier  # its neighbours among the watched storages, which do not keep it alive
     cdef void* later
 
+    cdef bint is_pinned(self) except -1
+    cdef Node copied(self)
     cdef State find_state(self) except *
     cpdef Node operand(self)
     cpdef int assign(self, Node node) except -1

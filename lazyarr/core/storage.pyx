@@ -6,7 +6,7 @@
 | `OWNED` | in memory that nothing else sees | at once if it is thin | `SHARED` by a reader, `PENDING` by `assign` |
 | `SHARED` | in memory that others read, or on a GPU | later | `OWNED` when they die, or by `own` |
 | `EXPOSED` | in memory that a library has a snapshot of | as for `SHARED` | `OWNED` by `operand` or `own` |
-| `PINNED` | in memory that others may write | at once | nothing else |
+| `PINNED` | in memory that others may write | at once | `OWNED` if it was only lent, and all that has died |
 """
 
 cimport cython
@@ -32,10 +32,15 @@ cdef class Storage:
     def state(self):
         return self.find_state()
 
+    cdef bint is_pinned(self) except -1:
+        if self.lent and not shares_memory(self.node):
+            self.pinned = self.foreign = self.lent = False
+        return self.pinned
+
     cdef State find_state(self) except *:
         if self.node.buffer is None:
             return PENDING
-        if self.pinned:
+        if self.is_pinned():
             return PINNED
         if type(self.node.buffer) is Buffer and holders(<PyObject*>self.node) == 1 and not shares_memory(self.node):
             return OWNED
@@ -43,6 +48,8 @@ cdef class Storage:
 
     cpdef Node operand(self):
         """The node for an operation to depend on, which no write from outside can reach unseen."""
+        if self.is_pinned() and self.foreign:
+            return self.copied()
         if self.pinned:
             return asks.reader_of(self.node.buffer, self.node.size, self.node.dtype)
         if self.exposed:
@@ -56,14 +63,16 @@ cdef class Storage:
 
     cpdef int own(self) except -1:
         """Move an evaluated storage to host memory of its own, if others can see what it has."""
-        cdef Buffer copy, source
         with lock:
             if self.find_state() in (SHARED, EXPOSED):
-                source = self.node.buffer if type(self.node.buffer) is Buffer else adopt(self.node.buffer.memory)
-                copy = allocate(self.node.size * self.node.dtype.itemsize)
-                memcpy(copy.data, source.data, self.node.size * self.node.dtype.itemsize)
-                self.node = in_memory(copy, self.node.nest, self.node.dtype)
+                self.node = self.copied()
             self.exposed = False
+
+    cdef Node copied(self):
+        cdef Buffer source = self.node.buffer if type(self.node.buffer) is Buffer else adopt(self.node.buffer.memory)
+        cdef Buffer copy = allocate(self.node.size * self.node.dtype.itemsize)
+        memcpy(copy.data, source.data, self.node.size * self.node.dtype.itemsize)
+        return in_memory(copy, self.node.nest, self.node.dtype)
 
     def is_alone(self):
         """Whether no other array has the same node or buffer. Snapshots may still see its memory."""
@@ -74,10 +83,14 @@ cdef class Storage:
         """A library has been given a snapshot without a copy, and may write through its read-only flag."""
         self.exposed = not self.pinned
 
-    def pin(self):
-        """Others will write to the memory of this evaluated storage."""
-        self.own()
-        self.pinned = True
+    def pin(self, bint for_good):
+        """Others have a view of its memory, which is its own. An operation must now take the values when it is called.
+
+        The user's word holds for memory that was borrowed.
+        """
+        if not self.pinned:
+            self.pinned = self.foreign = self.lent = True
+        self.lent &= not for_good
 
 
 cdef Storage storage_of(Node node, str device):

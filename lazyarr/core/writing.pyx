@@ -24,7 +24,7 @@ cdef bint can_write_now(target, Operand* operand) except -1:
     if operand.is_lazy:
         if not ((<View>target)._writeable and operand.data) or operand.is_our_scalar:
             return False
-        if not (<View>target).storage.pinned:
+        if not (<View>target).storage.is_pinned():
             return (<View>target).storage.find_state() == OWNED and may_write()
     elif not operand.is_array or not cnp.PyArray_ISWRITEABLE(target) or cnp.PyArray_FLAGS(target) < 0:
         return False  # The highest flag asks for a warning.
@@ -62,7 +62,7 @@ cdef bint write(target, value) except -1:
     if lazy is not None and other is not None and lazy.storage is other.storage and lazy._part == other._part:
         if lazy._writeable and lazy.layout.equals(other.layout):
             return True  # the second half of `a[key] += b`
-    cdef bint is_small = to.size < now.eager_size, fixed = lazy is None or lazy.storage.pinned
+    cdef bint is_small = to.size < now.eager_size, fixed = lazy is None or lazy.storage.is_pinned()
     cdef bint is_thin = fixed or is_small or is_row(lazy)
     if overlaps_itself(&to.walk) or (fixed and lazy is not None and not source.data):
         return False
@@ -72,7 +72,7 @@ cdef bint write(target, value) except -1:
         return _copy(&to, &source)
     if fixed or not lazy._writeable or lazy.storage.device != now.device:
         return False
-    if other is not None and (other.storage.pinned or other.storage.device != now.device):
+    if other is not None and (other.storage.is_pinned() or other.storage.device != now.device):
         return False
     if source.is_array and other is None and not now.fixed and now.device != "cpu":
         return False

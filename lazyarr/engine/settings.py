@@ -32,9 +32,9 @@ class Mode(NamedTuple):
 limits.only_cpu = True
 
 
-def _made(device: str, threads: int, eager_size: int, mode: Mode, fixed: bool = False) -> Settings:
+def _made(device: str, threads: int, eager_size: int, mode: Mode, scalars: str, fixed: bool = False) -> Settings:
     limits.only_cpu &= device == "cpu"
-    return Settings(device, threads, eager_size, mode, fixed)
+    return Settings(device, threads, eager_size, mode, scalars, fixed)
 
 
 def devices() -> list[str]:
@@ -85,6 +85,12 @@ def _from_environment(name: str, least: int, most: int | None = None) -> int | N
     return _checked(name, number, least, most)
 
 
+def _scalars(name: str, kind: str) -> str:
+    if kind not in ("lazy", "numpy"):
+        raise ValueError(f"{name} must be 'lazy' or 'numpy', not {kind!r}")
+    return kind
+
+
 def _defaults() -> Settings:
     eager_size = _from_environment("LAZYARR_EAGER_SIZE", 0)
     return _made(
@@ -92,6 +98,7 @@ def _defaults() -> Settings:
         _from_environment("LAZYARR_THREADS", 1, MAX_THREADS) or 0,
         DEFAULT_EAGER_SIZE if eager_size is None else eager_size,
         Mode(_from_environment("LAZYARR_FUSION", 0, 1) != 0, _from_environment("LAZYARR_CHECKED", 0, 1) == 1),
+        _scalars("LAZYARR_SCALARS", os.environ.get("LAZYARR_SCALARS") or "lazy"),
     )
 
 
@@ -110,12 +117,14 @@ def config(
     eager_size: int | None = None,
     fusion: bool | None = None,
     checked: bool | None = None,
+    scalars: str | None = None,
 ) -> Iterator[None]:
     """Change settings within a `with` block, for this thread or task alone.
 
     `threads` is the most that a kernel runs on. Operations on fewer than `eager_size` elements run
     at once through NumPy; 0 compiles everything. Without `fusion` each operation is a kernel of its
     own. With `checked` every loop nest is verified and, on the CPU, every access is bounds-checked.
+    With `scalars="numpy"` a full reduction runs at once and is NumPy's own scalar; the default is "lazy".
     """
     old = current()
     token = _settings.set(
@@ -124,6 +133,7 @@ def config(
             old.threads if threads is None else _checked("threads", threads, 1, MAX_THREADS),
             old.cpu_eager_size if eager_size is None else _checked("eager_size", eager_size, 0),
             Mode(*(was if asked is None else bool(asked) for was, asked in zip(old.mode, (fusion, checked)))),
+            old.scalars if scalars is None else _scalars("scalars", scalars),
         )
     )
     try:
@@ -136,7 +146,7 @@ def config(
 def fixed_to(device: str) -> Iterator[None]:
     """For the length of one operation."""
     old = current()
-    token = _settings.set(_made(check_device(device), old.threads, old.cpu_eager_size, old.mode, fixed=True))
+    token = _settings.set(_made(check_device(device), old.threads, old.cpu_eager_size, old.mode, old.scalars, fixed=True))
     try:
         yield
     finally:

@@ -7,18 +7,23 @@ import contextvars
 import functools
 import multiprocessing.spawn
 import os
+import runpy
 import site
 import sys
 import sysconfig
 import threading
+from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from lazyarr.core import boundary
 from lazyarr.core.context import asks, limits
 from lazyarr.core.lines import verdicts
 from lazyarr.engine.profiling import PACKAGE
+from lazyarr.interop import sides
+from lazyarr.interop.rewriting import compile_source
 
 _INSTALLED = ("site-packages", "dist-packages")
 
@@ -31,7 +36,7 @@ class Program:
         libraries = [sysconfig.get_path("stdlib"), PACKAGE, site.getusersitepackages(), *site.getsitepackages()]
         # A library that is run as the program is the user's own.
         self._libraries = tuple(x for x in map(_directory, libraries) if not _directory(root).startswith(x))
-        self._owns_file = functools.cache(self._is_own)
+        self.owns_file = functools.cache(self._is_own)
 
     def _is_own(self, file: str) -> bool:
         path, root = os.path.realpath(file), _directory(self.root)
@@ -43,7 +48,7 @@ class Program:
     def owns(self, names: dict[str, Any]) -> bool:
         """Whether these are the globals of one of its modules."""
         file = names.get("__file__")
-        return names.get("__name__") in ("__main__", "__mp_main__") or (type(file) is str and self._owns_file(file))
+        return names.get("__name__") in ("__main__", "__mp_main__") or (type(file) is str and self.owns_file(file))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return redirect, (self.root,)
@@ -57,7 +62,10 @@ def redirect(root: str) -> Program:
     """For the rest of this process's life."""
     program, lazyarr = Program(root), sys.modules["lazyarr"]
     limits.unaware, asks.is_user_module = True, program.owns
+    asks.side_of = functools.partial(sides.side_of, program.owns)
     verdicts.clear()
+    boundary.forget()
+    _rewrite_modules(program)
     vars(lazyarr)["__version__"] = np.__version__  # Programs test it to find out what NumPy can do.
     plain_import = builtins.__import__
 
@@ -77,6 +85,22 @@ def redirect(root: str) -> Program:
     preparation = multiprocessing.spawn.get_preparation_data
     multiprocessing.spawn.get_preparation_data = lambda name: preparation(name) | {"lazyarr": program}
     return program
+
+
+def _rewrite_modules(program: Program) -> None:
+    """Their code is never written to `__pycache__`, where plain Python would find it."""
+    plain_code = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> Any:
+        if not program.owns_file(loader.path):
+            return plain_code(loader, name)
+        return compile_source(loader.get_data(loader.path), loader.path)
+
+    def compile_script(source: bytes, path: str, mode: str) -> Any:
+        return compile_source(source, path) if program.owns_file(path) else compile(source, path, mode, dont_inherit=True)
+
+    setattr(SourceFileLoader, "get_code", get_code)  # noqa: B010
+    vars(runpy)["compile"] = compile_script  # That is how a process that is not forked gets the main script.
 
 
 def _ours(lazyarr: ModuleType, name: str, fromlist: Any) -> Any:

@@ -17,6 +17,7 @@ from typing import Any
 
 from lazyarr.engine import profiling, settings
 from lazyarr.interop.redirection import in_every_thread, redirect
+from lazyarr.interop.rewriting import compile_source
 
 # What is entered here lasts as long as the process: exit handlers are part of the program.
 _contexts = contextlib.ExitStack()
@@ -92,7 +93,7 @@ def main() -> None:
         if is_script:
             path = os.path.join(os.getcwd(), rest[0])
             vars(module).update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
-            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+            exec(compile_source(source, path), vars(module))
         else:
             runpy._run_module_as_main(options.module or "__main__", options.module is not None)  # type: ignore[attr-defined]
     except BaseException as error:

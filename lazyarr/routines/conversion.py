@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.core.array import result
+from lazyarr.core.array import hosted, result
 from lazyarr.core.calls import Growth
 from lazyarr.core.context import limits, tapes
 from lazyarr.core.recording import located
@@ -139,6 +139,8 @@ def asarray(
 ) -> Any:
     """As `numpy.asarray`, except that NumPy's data is copied. With `copy=False` its memory is shared instead."""
     if type(a) is np.memmap and copy is None and dtype in (None, a.dtype) and order is None:
+        if a.flags.writeable and not limits.unaware:  # Any process may write to it, at any time.
+            return hosted(np.asarray(a))
         copy = False
     return _convert(a, dtype, order, copy, 0, lambda x, copy: np.asarray(x, dtype, order, copy=copy))
 

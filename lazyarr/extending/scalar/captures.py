@@ -21,6 +21,7 @@ from lazyarr.extending.scalar.program import NUMBER_TYPES, Known, Variable
 from lazyarr.frontend.api.ufuncs import ufunc
 from lazyarr.frontend.array import Array, Scalar
 from lazyarr.frontend.exchange import memory
+from lazyarr.interop.rewriting import as_written
 from lazyarr.ir.ssa import Native
 from lazyarr.ops.elements import DType
 
@@ -135,7 +136,8 @@ class Snapshot:
         return Known(Namespace(_name(value), _outlines(found))), twin
 
     def _function(self, function: FunctionType) -> tuple[Any, Any]:
-        code, paths = function.__code__, bytecode.read(function.__code__).paths
+        code = as_written(function.__code__)
+        paths = bytecode.read(code).paths
         scopes = (function.__builtins__, function.__globals__)  # type: ignore[attr-defined, unused-ignore]
         values = {name: scope[name] for name in _names(code) for scope in scopes if name in scope}
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):

@@ -18,6 +18,7 @@ from lazyarr.frontend.api.arguments import takes
 from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.deferring import Registry
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign, through_numpy, writes_first
+from lazyarr.frontend.exchange.libraries import numba_type
 from lazyarr.frontend.exchange.memory import for_user
 from lazyarr.frontend.recording.operands import has_kernels
 from lazyarr.frontend.recording.placement import placed
@@ -36,6 +37,8 @@ _ATOMS = frozenset({int, float, bool, str, type(None)})
 class _Function(Routine):
     """`help`, `inspect`, `pickle` and a class statement take it for the function of its name in lazyarr."""
 
+    _numba_type_ = property(numba_type)
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -52,7 +55,9 @@ def function_like(original: Any, general: Function, **options: Any) -> Function:
     numpy = getattr(original, "_implementation", original)
     is_compiled = not isinstance(numpy, types.FunctionType | np.ufunc) and not options.get("reduces")
     defaults = {"writes": writes_first(original), "unwraps": 0 if is_compiled else MAX_NESTING}
-    return named_after(original, _Function(numpy, general, **defaults | options))
+    function = _Function(numpy, general, **defaults | options)
+    vars(function)["_original"] = original
+    return named_after(original, function)
 
 
 def named_after(original: Any, function: Function) -> Function:

@@ -16,6 +16,7 @@ from lazyarr.core.ufuncs import Elementwise
 from lazyarr.frontend.api.dispatch import FUNCTIONS, falling_back
 from lazyarr.frontend.deferring import Registry
 from lazyarr.frontend.exchange.fallback import fall_back
+from lazyarr.frontend.exchange.libraries import numba_type
 from lazyarr.frontend.recording.elementwise import POWERS, call_with
 
 # For a method's name, its lazy version: a function of the NumPy ufunc that returns a routine, or None.
@@ -47,6 +48,7 @@ class _UfuncType(type):
 @vectorcalled
 class ufunc(Routine, metaclass=_UfuncType):
     __module__ = "lazyarr"
+    _numba_type_ = property(numba_type)
 
     def __init__(self, original: np.ufunc) -> None:
         is_plain, is_product = original.nout == 1 and original.nin < 3 and not original.signature, original is np.matmul

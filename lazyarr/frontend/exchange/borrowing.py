@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from lazyarr.core.context import answers, lock, readers
 from lazyarr.core.recording import snapshot
 from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array
+from lazyarr.frontend.exchange import mappings
 from lazyarr.graph.node import Node, stored
 from lazyarr.ops.elements import DType
 
@@ -31,19 +31,17 @@ def borrow(host: NDArray[Any], owner: object) -> Array:
 @answers
 def reader_of(buffer: Buffer, size: int, dtype: DType) -> Node:
     key = (buffer.address, size * dtype.itemsize, dtype)
-    node = weak() if (weak := readers.get(key)) else None
-    if node is None:
+    node, stamp = weak() if (weak := readers.get(key)) else None, mappings.stamp_of(buffer.owner)
+    if node is None or mappings.stamps.get(node) != stamp:
         node = stored(adopt(buffer.array((size,), dtype), borrowed=True), (size,), dtype)
-        node.attr = "mapped" if is_mapped(buffer.owner) else None
+        if stamp:
+            node.attr, mappings.stamps[node] = "mapped", stamp
         readers[key] = weakref.ref(node, lambda dead, live=readers: live.get(key) is dead and live.pop(key, None))  # type: ignore[misc]
     return node
 
 
 def is_mapped(memory: object) -> bool:
-    """Whether it is a view of a file."""
-    while (base := getattr(memory, "base", None)) is not None:
-        memory = base
-    return "mmap" in sys.modules and isinstance(memory, sys.modules["mmap"].mmap)
+    return mappings.chain_of(memory) is not None
 
 
 def readers_of(address: int, nbytes: int) -> list[Node]:
@@ -63,6 +61,7 @@ def protect(address: int, nbytes: int) -> None:
     """Call before writing to this memory. Its pending readers get a copy of what they would have read."""
     with lock:
         for node in readers_of(address, nbytes):
+            mappings.stamps.pop(node, None)
             readers.pop((node.buffer.address, node.size * node.dtype.itemsize, node.dtype), None)
             node.settle(snapshot(node.buffer.array(node.shape, node.dtype))[0].buffer)
 

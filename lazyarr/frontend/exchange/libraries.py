@@ -121,4 +121,11 @@ def _pandas_type(array: Array) -> str:
     raise AttributeError("_typ")
 
 
+def numba_type(function: Any) -> Any:
+    """In a function that Numba compiles, ours stand for NumPy's. It asks any object that it does not know for this."""
+    if (registry := sys.modules.get("numba.core.registry")) is None:
+        raise AttributeError("_numba_type_")
+    return registry.cpu_target.typing_context.resolve_value_type(function._original)
+
+
 setattr(ndarray, "_typ", property(_pandas_type))  # noqa: B010

@@ -10,7 +10,7 @@ import numpy as np
 from lazyarr.core.array import laid_out, node_of, plain
 from lazyarr.core.array import take_over as take_over
 from lazyarr.core.buffer import POOLED_BYTES, Buffer
-from lazyarr.core.context import answers, limits, lock, tapes
+from lazyarr.core.context import answers, gives_plain_scalars, lock, tapes
 from lazyarr.core.reading import compute as compute
 from lazyarr.core.reading import compute_nodes
 from lazyarr.core.reading import evaluate_all as evaluate_all
@@ -50,7 +50,7 @@ def read_part(array: Lazy) -> NDArray[Any]:
 
 def for_user(value: Any) -> Any:
     """The result of a function as its caller gets it."""
-    return read(value) if limits.unaware and isinstance(value, Scalar) and not tapes else value
+    return read(value) if isinstance(value, Scalar) and gives_plain_scalars() and not tapes else value
 
 
 def export(arrays: Sequence[Array], asked: bool = True) -> list[Any]:
@@ -102,13 +102,14 @@ def writable(array: Array) -> NDArray[Any]:
     return host
 
 
-def pin(array: Array) -> NDArray[Any]:
-    """The memory of an array, for good: from now on its writes run at once."""
+def pin(array: Array, for_good: bool = True) -> NDArray[Any]:
+    """The memory of an array, for others to write. That holds `for_good`, or while any view of the result lives."""
     with lock:
-        if isinstance(array, Lazy):
-            writable(array)
-            array._storage.pin()
-        return writable(array)
+        if not isinstance(array, Lazy):
+            return writable(array)
+        host = writable(array)
+        array._storage.pin(for_good)
+        return host
 
 
 def copy_in(host: NDArray[Any]) -> Array:

@@ -13,7 +13,9 @@ class Settings:
     scalars: str
     plain_scalars: bool
     fixed: bool
-    def __init__(self, device: str, threads: int, eager_size: int, mode: Any, scalars: str, fixed: bool = False) -> None: ...
+    def __init__(
+        self, device: str, threads: int, eager_size: int, mode: Any, scalars: str, fixed: bool = False
+    ) -> None: ...
 
 asks: Any  # context.pxd lists the attributes of these two.
 limits: Any

@@ -146,7 +146,9 @@ def config(
 def fixed_to(device: str) -> Iterator[None]:
     """For the length of one operation."""
     old = current()
-    token = _settings.set(_made(check_device(device), old.threads, old.cpu_eager_size, old.mode, old.scalars, fixed=True))
+    token = _settings.set(
+        _made(check_device(device), old.threads, old.cpu_eager_size, old.mode, old.scalars, fixed=True)
+    )
     try:
         yield
     finally:

@@ -97,7 +97,9 @@ def _rewrite_modules(program: Program) -> None:
         return compile_source(loader.get_data(loader.path), loader.path)
 
     def compile_script(source: bytes, path: str, mode: str) -> Any:
-        return compile_source(source, path) if program.owns_file(path) else compile(source, path, mode, dont_inherit=True)
+        return (
+            compile_source(source, path) if program.owns_file(path) else compile(source, path, mode, dont_inherit=True)
+        )
 
     setattr(SourceFileLoader, "get_code", get_code)  # noqa: B010
     vars(runpy)["compile"] = compile_script  # That is how a process that is not forked gets the main script.

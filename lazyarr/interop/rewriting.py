@@ -86,7 +86,9 @@ def _through(hook: Callable[[Any], Any], node: ast.expr) -> ast.expr:
 
 
 def _with_hooks(code: CodeType) -> CodeType:
-    constants = (_with_hooks(x) if type(x) is CodeType else _HOOKS.get(x, x) if type(x) is str else x for x in code.co_consts)
+    constants = (
+        _with_hooks(x) if type(x) is CodeType else _HOOKS.get(x, x) if type(x) is str else x for x in code.co_consts
+    )
     return code.replace(co_consts=tuple(constants))
 
 

@@ -71,4 +71,6 @@ def check_files(nodes: Iterable[Node]) -> None:
             if old.mapping.closed:
                 raise OSError(f"{name} was closed while a result that reads it was pending")
             if now.size != old.size or (now.inode == old.inode and now.modified != old.modified):
-                raise OSError(f"{name} has changed since a pending result read it: call `eval` on that before the change")
+                raise OSError(
+                    f"{name} has changed since a pending result read it: call `eval` on that before the change"
+                )

@@ -133,14 +133,15 @@ cdef object cross(function, tuple args, tuple names, first=None):
     cdef bint lends = False
     for arg in args if not tapes else ():
         lends |= loan.finds_any(arg)
+    args = loan.lend(args) if lends else args
+    args = args if first is None else (first, *args)
+    if lends:
+        loan.begin()
     try:
-        args = loan.lend(args) if lends else args
-        args = args if first is None else (first, *args)
         value = PyObject_Vectorcall(
             function, PySequence_Fast_ITEMS(args), len(args) - len(names), <PyObject*>names if names else NULL
         )
     finally:
-        args = None
         if lends:
             loan.end()
     return loan.original_of(value) if lends else value
@@ -176,13 +177,15 @@ cdef class Loan:
         for value in values:
             self.patience = PATIENCE
             given.append(self.visit(value, 0))
+        return tuple(given)
+
+    cdef int begin(self) except -1:
         for entry in self.changed:
             entry.append(holders(<PyObject*>entry[0]))
-        return tuple(given)
 
     cdef int end(self) except -1:
         """Put our arrays back, but not into a container that the callee has kept."""
-        cdef list changed = self.changed or []
+        cdef list changed = self.changed
         kept = self.stand_ins  # no-cython-lint: their addresses must stay theirs
         self.stand_ins, self.changed = self.originals, []
         for entry in changed:

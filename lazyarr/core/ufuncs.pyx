@@ -11,7 +11,7 @@ from lazyarr.core.api cimport MAX_AXES, intp, new_array
 from lazyarr.core.array cimport DTYPES, View, laid_out, new_scalar, result, retagged, types
 from lazyarr.core.buffer cimport allocate
 from lazyarr.core.calls cimport Routine
-from lazyarr.core.context cimport SLOW, Settings, asks, current, errors_raise, gives_plain_scalars, limits, tapes
+from lazyarr.core.context cimport SLOW, Settings, asks, current, errors_raise, gives_plain_scalars, tapes
 from lazyarr.core.layout cimport agree_on_order, broadcast, dense_in, is_c_order, packed_in, size_of, walk_of
 from lazyarr.core.limits cimport is_row, postpones
 from lazyarr.core.loops cimport (

@@ -18,8 +18,8 @@ from lazyarr.interop.rewriting import as_written
 
 # These hold objects or apply operators to them, and never look at their memory. Arrays stay lazy in them.
 _NEUTRAL = frozenset(
-    """lazyarr abc bisect builtins cmath collections copy dataclasses enum heapq itertools math operator random sys types
-    typing weakref""".split()
+    """lazyarr abc bisect builtins cmath collections copy dataclasses enum heapq itertools math operator random sys
+    types typing weakref""".split()
 )
 _COMPILERS = frozenset({"numba"})
 # A compiled type that names no module, as f2py's do, seems to be one of `builtins`.

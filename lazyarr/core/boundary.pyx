@@ -141,10 +141,13 @@ cdef object cross(function, tuple args, tuple names, first=None):
         value = PyObject_Vectorcall(
             function, PySequence_Fast_ITEMS(args), len(args) - len(names), <PyObject*>names if names else NULL
         )
-    finally:
+    except BaseException:
         if lends:
-            loan.end()
-    return loan.original_of(value) if lends else value
+            loan.end(True)  # Its traceback holds every container.
+        raise
+    if lends:
+        loan.end(False)
+    return loan.originals.get(id(value), value) if lends else value
 
 
 @cython.final
@@ -153,7 +156,8 @@ cdef object cross(function, tuple args, tuple names, first=None):
 cdef class Loan:
     """Puts NumPy's arrays in the places of ours. Lists and dicts are changed in place, since the callee may do so."""
 
-    cdef list found
+    cdef list found, lent
+    cdef dict opened  # by the address of each container since the first array: the old and the new one, of a tuple
     cdef dict stand_ins, originals  # each by the address of the other
     cdef list changed  # containers, with how many held each before the call
     cdef intp patience
@@ -166,13 +170,14 @@ cdef class Loan:
     cdef tuple lend(self, tuple values):
         """All that `finds_any` has found is computed together."""
         evaluate_all(self.found)
-        self.stand_ins, self.originals, self.changed = {}, {}, []
+        self.stand_ins, self.originals, self.opened, self.changed, self.lent = {}, {}, {}, [], []
         for value in self.found:
             if id(value) not in self.stand_ins:
                 is_plain = type(value) is types.host and not readers
                 other = self.stand_ins[id(value)] = plain(value) if is_plain else asks.numpys_own(value)
                 if isinstance(other, cnp.ndarray):
                     self.originals[id(other)] = value
+                    self.lent.append(other)
         cdef list given = []
         for value in values:
             self.patience = PATIENCE
@@ -183,19 +188,13 @@ cdef class Loan:
         for entry in self.changed:
             entry.append(holders(<PyObject*>entry[0]))
 
-    cdef int end(self) except -1:
+    cdef int end(self, bint failed) except -1:
         """Put our arrays back, but not into a container that the callee has kept."""
-        cdef list changed = self.changed
-        kept = self.stand_ins  # no-cython-lint: their addresses must stay theirs
-        self.stand_ins, self.changed = self.originals, []
-        for entry in changed:
-            if holders(<PyObject*>entry[0]) <= entry[1]:
-                self.patience = PATIENCE
-                self.visit(entry[0], 0)
-        self.stand_ins = kept
-
-    cdef object original_of(self, value):
-        return self.originals.get(id(value), value)
+        cdef list returning = [entry[0] for entry in self.changed if failed or holders(<PyObject*>entry[0]) <= entry[1]]
+        self.stand_ins, self.opened, self.changed = self.originals, {}, []
+        for values in returning:
+            self.patience = PATIENCE
+            self.visit(values, 0)
 
     cdef object visit(self, value, int depth):
         """Without `stand_ins` it only lists what needs one."""
@@ -203,17 +202,28 @@ cdef class Loan:
         if is_atom(value):
             return value
         if isinstance(value, (list, tuple, dict)):
-            if depth == MAX_DEPTH:
-                return value
-            return self.in_dict(value, depth + 1) if isinstance(value, dict) else self.in_sequence(value, depth + 1)
+            return value if depth == MAX_DEPTH else self.open(value, depth + 1)
         if self.stand_ins is not None:
             other = self.stand_ins.get(id(value), value)
             self.patience = self.patience if other is value else PATIENCE
             return other
         if is_ours(value):
-            self.found, self.patience = [] if self.found is None else self.found, PATIENCE
+            if self.found is None:
+                self.found, self.opened = [], {}
+            self.patience = PATIENCE
             self.found.append(value)
         return value
+
+    cdef object open(self, values, int depth):
+        """Each container only once, however often it is in others or in itself."""
+        if self.opened is not None:
+            if id(values) in self.opened:
+                return values if self.opened[id(values)] is None else self.opened[id(values)][1]
+            self.opened[id(values)] = None
+        other = self.in_dict(values, depth) if isinstance(values, dict) else self.in_sequence(values, depth)
+        if other is not values:
+            self.opened[id(values)] = values, other
+        return other
 
     cdef object in_sequence(self, values, int depth):
         cdef intp k = 0

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 import lazyarr as la
@@ -68,3 +69,28 @@ def test_a_profile_prints_each_event_with_the_users_line():
     assert [event.name for event in p.fallbacks] == ["sort"]
     assert p.launches[0].bytes_written == 99 * 8
     assert all(f"{__file__}:" in line for line in str(p).split("\n\n")[0].splitlines()[1:])
+
+
+@pytest.mark.parametrize("eager_size", [0, 8192])
+@pytest.mark.parametrize("size", [10, 400_000])
+@pytest.mark.parametrize(
+    "call",
+    ["x.sum()", "xp.std(x)", "x.argmax()", "(x > 0).any()", "x @ x", "xp.linalg.norm(x)", "xp.add.reduce(x) * 2"],
+)
+def test_reductions_can_give_numpys_own_scalars(call, size, eager_size):
+    with la.config(eager_size=eager_size, scalars="numpy"):
+        got = eval(call, {"xp": la, "x": la.arange(size) % 4 * 1.0})
+    want = eval(call, {"xp": np, "x": np.arange(size) % 4 * 1.0})
+    assert type(got) is type(want) and got == pytest.approx(want)
+
+
+def test_the_kind_of_scalars_is_checked_and_comes_from_the_environment():
+    with (
+        pytest.raises(ValueError, match="scalars must be 'lazy' or 'numpy', not 'python'"),
+        la.config(scalars="python"),
+    ):
+        pass
+    assert "LAZYARR_SCALARS must be" in in_process(LAZYARR_SCALARS="1").stderr
+    program = "import json, lazyarr as la; print(json.dumps(la.ones(99_999).sum()))"
+    done = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"LAZYARR_SCALARS": "numpy"})
+    assert done == b"99999.0\n"

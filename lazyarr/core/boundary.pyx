@@ -159,8 +159,9 @@ cdef class Loan:
     cdef list found, lent
     cdef dict opened  # by the address of each container since the first array: the old and the new one, of a tuple
     cdef dict stand_ins, originals  # each by the address of the other
-    cdef list changed  # containers, with how many held each before the call
+    cdef list changed  # the containers around arrays, with how many held each before the call
     cdef intp patience
+    cdef size_t changes
 
     cdef bint finds_any(self, value) except -1:
         self.patience = PATIENCE
@@ -189,12 +190,15 @@ cdef class Loan:
             entry.append(holders(<PyObject*>entry[0]))
 
     cdef int end(self, bint failed) except -1:
-        """Put our arrays back, but not into a container that the callee has kept."""
-        cdef list returning = [entry[0] for entry in self.changed if failed or holders(<PyObject*>entry[0]) <= entry[1]]
+        """Put our arrays back, unless the callee has kept any of their containers."""
+        for entry in self.changed if not failed else ():
+            if holders(<PyObject*>entry[0]) > entry[1]:
+                return 0
+        cdef list changed = self.changed
         self.stand_ins, self.opened, self.changed = self.originals, {}, []
-        for values in returning:
+        for entry in changed:
             self.patience = PATIENCE
-            self.visit(values, 0)
+            self.visit(entry[0], 0)
 
     cdef object visit(self, value, int depth):
         """Without `stand_ins` it only lists what needs one."""
@@ -205,7 +209,8 @@ cdef class Loan:
             return value if depth == MAX_DEPTH else self.open(value, depth + 1)
         if self.stand_ins is not None:
             other = self.stand_ins.get(id(value), value)
-            self.patience = self.patience if other is value else PATIENCE
+            if other is not value:
+                self.patience, self.changes = PATIENCE, self.changes + 1
             return other
         if is_ours(value):
             if self.found is None:
@@ -220,9 +225,12 @@ cdef class Loan:
             if id(values) in self.opened:
                 return values if self.opened[id(values)] is None else self.opened[id(values)][1]
             self.opened[id(values)] = None
+        cdef size_t before = self.changes
         other = self.in_dict(values, depth) if isinstance(values, dict) else self.in_sequence(values, depth)
         if other is not values:
             self.opened[id(values)] = values, other
+        if self.changes > before:
+            self.changed.append([other])
         return other
 
     cdef object in_sequence(self, values, int depth):
@@ -232,7 +240,7 @@ cdef class Loan:
             item = <object>PySequence_Fast_ITEMS(values)[k]
             if (other := self.visit(item, depth)) is not item:
                 if items is None:
-                    items = self.changing(values) if isinstance(values, list) else list(values)
+                    items = values if isinstance(values, list) else list(values)
                 Py_INCREF(other)
                 PyList_SetItem(items, k, other)
             k += 1
@@ -244,17 +252,11 @@ cdef class Loan:
         cdef Py_ssize_t place = 0
         cdef PyObject* key
         cdef PyObject* slot
-        cdef bint is_changed = False
         while self.patience > 0 and PyDict_Next(table, &place, &key, &slot):
             name, item = <object>key, <object>slot
             if (other := self.visit(item, depth)) is not item:
-                PyDict_SetItem(table if is_changed else self.changing(table), name, other)
-                is_changed = True
+                PyDict_SetItem(table, name, other)
         return table
-
-    cdef object changing(self, values):
-        self.changed.append([values])
-        return values
 
 
 cdef inline bint is_ours(value) except -1:

@@ -66,7 +66,8 @@ def test_a_later_operation_reads_the_file_as_it_then_is(path):
         file.seek(-8, os.SEEK_END)
         file.write(np.float64(3).tobytes())
     assert x.sum() == SIZE + 2
-    pytest.raises(OSError, float, earlier)
+    with pytest.raises(OSError, match="has changed"):
+        float(earlier)
 
 
 @pytest.mark.parametrize("change", [os.unlink, lambda path: la.save(path, la.zeros(9))])

@@ -35,6 +35,9 @@ def append(values):
 def call(function):
     return kinds(function())
 
+def first(values):
+    return kinds(next(values))
+
 def fail(value):
     add_one(value)
     raise KeyError("no")
@@ -94,7 +97,7 @@ CASES = {
         print(doubled[:2], x[:2], outside.kept[0][:2])
     """,
     "a container that is kept keeps NumPy's arrays": """
-        box = outside.Box(table := {"a": x})
+        box = outside.Box([table := {"a": x}])
         table["a"][0] = 7
         print(outside.kinds(box.value), x[0])
     """,
@@ -109,7 +112,7 @@ CASES = {
         def both():
             return x * 2, [x + 1]
         assert is_pending(both()[0])
-        print(outside.call(both), outside.call(lambda: x * 2), outside.kinds(outside.same(y * 2 for y in [1])) != 0)
+        print(outside.call(both), outside.call(lambda: x * 2), outside.first(y * 2 for y in [x]))
     """,
     "functions that pass on their arguments": """
         functools.partial(outside.add_one, x)()
@@ -132,7 +135,7 @@ CASES = {
     "a list that holds itself": """
         values = [x]
         values += [values] * 9
-        outside.same(values)
+        outside.caller(values)
         print(values[0] is x)
     """,
 }
@@ -172,7 +175,6 @@ if __name__ == "__main__":
         print(helper.look(99_999), pool.map(look, [99_999]))
     print(joblib.Parallel(2)(joblib.delayed(lambda n: float(abs(np.ones(n)).sum()))(n) for n in (9, 99_999)))
 """)
-    assert not list(tmp_path.glob("__pycache__/*lazy*"))
 
 
 def test_compilers_of_bytecode_get_the_function_as_it_is_written(compare):

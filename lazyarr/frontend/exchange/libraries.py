@@ -1,7 +1,7 @@
 """What SciPy, scikit-learn and pandas assume about arrays beyond any protocol.
 
-No other module lets the caller's frame decide anything. Here it does, because these libraries ask for an array by the
-same call as a user does, and then treat it otherwise:
+Only this module and the runner's boundary let the caller's frame decide anything. Here it does, because these libraries
+ask for an array by the same call as a user does, and then treat it otherwise:
 
 - pandas writes to what `asarray` gives it, and takes only its own types for a mask.
 - Wrappers made by f2py write through the read-only flag, as SciPy's do with `overwrite_a=True`.

@@ -87,7 +87,7 @@ def outcome(restart):
 
     def run(earned=True, **settings):
         restart()
-        before, host = Runnable.made, np.arange(600_000.0)
+        before, host = Runnable.made, np.arange(1_200_000.0)
         with la.config(eager_size=0 if earned else DEFAULT_EAGER_SIZE, **settings), la.profile() as profile:
             np.testing.assert_array_equal(np.asarray(la.array(host) * 2 + 1), host * 2 + 1)
         return "unfused" if profile.unfused else "planned" if Runnable.made > before else "stored"
@@ -158,7 +158,7 @@ def test_ever_new_graphs_do_not_go_to_the_disk(outcome, monkeypatch):
         monkeypatch.delattr(disk, name)
     with la.config(eager_size=DEFAULT_EAGER_SIZE), la.profile() as profile:
         x = la.array(np.arange(1_200_000.0))
-        assert [np.asarray(x[k:] * 2)[0] for k in range(200)] == list(range(0, 400, 2))
+        assert [np.asarray(x[k:] * 2 + 0)[0] for k in range(200)] == list(range(0, 400, 2))
     assert len(profile.unfused) == 200
 
 

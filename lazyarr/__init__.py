@@ -5,24 +5,20 @@ The names here, NumPy's submodules, `lazyarr.numexpr` and `lazyarr.dask` are pub
 """
 
 import importlib as _importlib
-from typing import Any as _Any
+import typing as _typing
 
 import numpy as _numpy
 
 from lazyarr.engine.profiling import profile as profile
 from lazyarr.engine.settings import config as config
 from lazyarr.engine.settings import devices as devices
-from lazyarr.frontend.api.protocols import NamespaceInfo as __array_namespace_info__  # noqa: F401
 from lazyarr.frontend.api.results import eval as eval
 from lazyarr.frontend.api.results import explain as explain
-from lazyarr.frontend.api.results import get as get
-from lazyarr.frontend.api.ufuncs import ufunc as ufunc
-from lazyarr.frontend.array import ndarray as ndarray
 from lazyarr.routines.namespace import counterpart as _counterpart
 
 __version__ = "0.1.0"
 __array_api_version__ = _numpy.__array_api_version__
-__all__ = [name for name in _numpy.__all__ if not name.startswith("_")]
+_NUMPYS = [name for name in _numpy.__all__ if not name.startswith("_")]
 
 # Our own names that are imported when they are first used, and their modules.
 _ON_DEMAND = {
@@ -38,7 +34,7 @@ _ON_DEMAND = {
 }
 
 
-def __getattr__(name: str) -> _Any:
+def _find(name: str) -> _typing.Any:
     if name in _ON_DEMAND:
         value = getattr(_importlib.import_module(f"lazyarr.{_ON_DEMAND[name]}"), name)
     else:
@@ -46,10 +42,41 @@ def __getattr__(name: str) -> _Any:
     return globals().setdefault(name, value)
 
 
-def load_ipython_extension(shell: _Any) -> None:
+def load_ipython_extension(shell: _typing.Any) -> None:
     """Called by `%load_ext lazyarr`."""
     _importlib.import_module("lazyarr.interop.notebook").load(shell)
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_ON_DEMAND, "config", "devices", "eval", "explain", "get", "profile"})
+    return sorted({*_NUMPYS, *_ON_DEMAND, "config", "devices", "eval", "explain", "get", "profile"})
+
+
+# Type checkers see NumPy's stubs and our own names. They must not see `__getattr__`, which would admit any name.
+if _typing.TYPE_CHECKING:
+    # Of two imports of one name, mypy keeps the first and pyright the last.
+    # isort: off
+    from lazyarr import random as random
+    from numpy import *  # type: ignore[no-redef]  # noqa: F403
+    from lazyarr import random as random  # noqa: F811
+
+    # isort: on
+    from lazyarr.extending.combining import reduce as reduce
+    from lazyarr.extending.combining import scan as scan
+    from lazyarr.extending.gradients import grad as grad
+    from lazyarr.extending.gradients import jvp as jvp
+    from lazyarr.extending.gradients import value_and_grad as value_and_grad
+    from lazyarr.extending.intrinsics import intrinsic as intrinsic
+    from lazyarr.extending.schedules import schedule as schedule
+    from lazyarr.interop.decorator import fuse as fuse
+
+    _Tree = _typing.TypeVar("_Tree")
+
+    def get(tree: _Tree) -> _Tree:
+        """Compute the arrays in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
+else:
+    from lazyarr.frontend.api.protocols import NamespaceInfo as __array_namespace_info__  # noqa: F401
+    from lazyarr.frontend.api.results import get as get
+    from lazyarr.frontend.api.ufuncs import ufunc as ufunc
+    from lazyarr.frontend.array import ndarray as ndarray
+
+    __all__, __getattr__ = _NUMPYS, _find

@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyarr.core.calls import Growth
 from lazyarr.core.context import readers
-from lazyarr.frontend.api.dispatch import function_like
+from lazyarr.frontend.api.dispatch import function_like, named_after
 from lazyarr.frontend.array import Array, Lazy
 from lazyarr.frontend.deferring import defer_methods
 from lazyarr.frontend.exchange.fallback import fall_back
@@ -58,3 +58,30 @@ def module_function(name: str) -> Callable[..., Any] | None:
     """The function of this name, if it draws from NumPy's global generator."""
     is_draw = name in np.random.__all__ and _is_draw(name, np.random.RandomState)
     return _drawing(getattr(np.random, name), bound=True) if is_draw else None
+
+
+@wrap_methods
+class Generator(np.random.Generator, metaclass=StandsForBase):
+    """NumPy's generator. Its draws are lazyarr's arrays, except those that an installed library asks for."""
+
+    __module__ = "lazyarr.random"
+
+    def __reduce__(self) -> Any:
+        return Generator, (self.bit_generator,)
+
+
+@wrap_methods
+class RandomState(np.random.RandomState, metaclass=StandsForBase):
+    """NumPy's legacy generator. Its draws are lazyarr's arrays, except those that an installed library asks for."""
+
+    __module__ = "lazyarr.random"
+
+    def __reduce__(self) -> Any:
+        return RandomState, (self._bit_generator,), self.get_state(legacy=False)
+
+
+def default_rng(seed: Any = None) -> Generator:
+    return seed if type(seed) is Generator else Generator(np.random.default_rng(plain(seed)).bit_generator)
+
+
+named_after(np.random.default_rng, default_rng)

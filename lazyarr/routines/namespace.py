@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib
 import sys
-from importlib.machinery import ModuleSpec
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -70,12 +71,17 @@ def mirror(original: ModuleType, module: ModuleType) -> None:
 
 
 class MirrorFinder:
-    """Lets `import lazyarr.linalg` and the like find a mirror of NumPy's module."""
+    """Lets `import lazyarr.linalg` and the like find a mirror of NumPy's module.
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    The folder of that name holds only a stub. This comes before Python's finder, which takes it for an empty package.
+    """
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         package, _, rest = name.partition(".")
         if package != "lazyarr" or rest.partition(".")[0] not in {*np.__all__, "matlib"} or "._" in name:
             return None
+        if (ours := PathFinder.find_spec(name, path)) and ours.origin:
+            return ours
         from importlib.util import find_spec  # NumPy does not import it, and few programs come here.
 
         return find_spec(f"numpy.{rest}") and ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
@@ -89,4 +95,4 @@ class MirrorFinder:
         mirror(original, module)
 
 
-sys.meta_path.append(MirrorFinder())
+sys.meta_path.insert(sys.meta_path.index(PathFinder), MirrorFinder())

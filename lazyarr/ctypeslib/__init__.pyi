@@ -1,0 +1,1 @@
+from numpy.ctypeslib import *

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found, unused-ignore]
 
 from lazyarr.ops.elements import DType
-from lazyarr.runtime import loader
+from lazyarr.runtime import interrupts, loader
 
 if TYPE_CHECKING:
     from lazyarr.runtime.loader import Code
@@ -50,6 +50,7 @@ def built(name: str, dtypes: tuple[DType, ...]) -> Loop | None:
     return entry and (loader.load(entry[0]), *entry[1:])
 
 
+@interrupts.held()
 def compiled(name: str, dtypes: tuple[DType, ...]) -> Loop:
     """For this processor, through the cache."""
     from lazyarr.runtime import cache, jit

@@ -1,21 +1,46 @@
 """LLVM through llvmlite: text to machine code, and machine code into this process.
 
 Loading LLVM takes longer than importing the rest of lazyarr, so it waits for the first kernel that is not in the cache.
+It ends the process when an allocation fails, so each way into it first makes sure of room, and holds Ctrl-C back.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 from lazyarr.ir.target import ENTRY, Target
-from lazyarr.runtime import disk, identity, loader
+from lazyarr.runtime import disk, identity, interrupts, loader
 from lazyarr.runtime.loader import Code as Code
+from lazyarr.runtime.memory import require_room
 
 # A linker keeps 8 KB for each library that it has ever loaded, until it dies with the last of them.
 LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
+
+# Address space. LLVM maps 155 MB on x86-64, and a compile takes up to 25 bytes for each of its source.
+LOADING_BYTES = 176 << 20
+WORKING_BYTES = 16 << 20
+BYTES_PER_BYTE = 64
+# With less room, glibc cannot make a heap for another thread, and takes a whole page for each of its allocations.
+THREAD_BYTES = 128 << 20
+
+
+@contextlib.contextmanager
+def _entering(input_bytes: int = 0) -> Iterator[None]:
+    """No object of llvmlite's may die after the block, so none may have a name in it."""
+    import threading
+
+    needed = WORKING_BYTES + BYTES_PER_BYTE * input_bytes
+    needed += LOADING_BYTES * ("llvmlite.binding" not in sys.modules)
+    needed += THREAD_BYTES * (threading.get_ident() != threading.main_thread().ident)
+    require_room(needed, "compile a kernel")
+    with interrupts.held():
+        yield
 
 
 @functools.cache
@@ -32,8 +57,9 @@ def _description() -> list[str]:
     """LLVM's version, and its words for this processor: the triple, the model and the features."""
 
     def ask() -> bytes:
-        llvm = _llvm()
-        processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        with _entering():
+            llvm = _llvm()
+            processor = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         return "\n".join([str(llvm.llvm_version_info), *processor]).encode()
 
     machine = identity.machine()
@@ -77,11 +103,13 @@ def _parse(source: str, target: Target) -> Any:
 
 
 def compile_object(source: str, target: Target) -> bytes:
-    return bytes(_machine(target).emit_object(_parse(source, target)))
+    with _entering(len(source)):
+        return bytes(_machine(target).emit_object(_parse(source, target)))
 
 
 def assembly(source: str, target: Target) -> str:
-    return str(_machine(target).emit_assembly(_parse(source, target)))
+    with _entering(len(source)):
+        return str(_machine(target).emit_assembly(_parse(source, target)))
 
 
 def link(machine_code: bytes) -> bytes:
@@ -97,6 +125,11 @@ def link(machine_code: bytes) -> bytes:
 def load(machine_code: bytes) -> Code:
     if machine_code.startswith(loader.MAGIC):
         return loader.load(machine_code)
+    with _entering(len(machine_code)):
+        return _load_object(machine_code)
+
+
+def _load_object(machine_code: bytes) -> Code:
     builder = _llvm().JITLibraryBuilder().add_object_img(machine_code).add_current_process().export_symbol(ENTRY)
     number = next(_library_numbers)
     linker = _linker(number // LIBRARIES_PER_LINKER)

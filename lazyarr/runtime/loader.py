@@ -10,6 +10,7 @@ import os
 import struct
 
 from lazyarr.ir.tuples import NamedTuple
+from lazyarr.runtime.memory import require_room
 
 MAGIC = b"lazyarr image"
 
@@ -33,6 +34,7 @@ def image(content: bytes, entry: int, pointers: list[tuple[int, str, int]]) -> b
 def load(image: bytes) -> Code:
     """Each image has its own pages, so that none is made writable while another thread runs in it."""
     content, entry, pointers = marshal.loads(image.removeprefix(MAGIC))
+    require_room(len(content), "load a kernel")
     # The system merges neighbours that are private, which keeps us far from its limit on the number of mappings.
     pages = mmap.mmap(-1, len(content), mmap.MAP_PRIVATE)
     start = ctypes.addressof(ctypes.c_char.from_buffer(pages))

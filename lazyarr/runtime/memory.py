@@ -1,87 +1,47 @@
-"""The pool that recycles large buffers: fresh pages cost as much as a cheap kernel."""
+"""The host's memory: the process's pool, and room for work that cannot fail cleanly once it has begun."""
 
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING, Any, TypeAlias
+import sys
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from lazyarr.core.buffer import ALIGNMENT, Buffer, count_allocated, lent
 from lazyarr.core.buffer import adopt as adopt
 from lazyarr.core.buffer import allocate as allocate
 from lazyarr.core.context import asks
+from lazyarr.core.pool import Pool
+from lazyarr.core.shortage import has_room, offer_to_numpy
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-POOL_CAP = 1 << 30
-# A block that this many allocations have passed over is given back.
-MAX_AGE = 64
+IMPORT_BYTES = 4 << 20  # for one of our modules, with those of the standard library that it imports
 
 pack_word = struct.Struct("QQ").pack  # an address, and the size in bytes that checked mode tests against
-Block: TypeAlias = "NDArray[np.uint8]"
 
 
-class Pool:
-    """Lends blocks. When the last array on one dies, even in the user's hands, the block comes back.
-
-    That happens at any time and on any thread, so the pool takes no lock: `dict.pop` decides.
-    """
-
-    def __init__(self) -> None:
-        self.idle: dict[int, tuple[Block, int]] = {}  # with the time of its return, oldest first
-        self.cap = POOL_CAP
-        self.largest = 0
-        self.clock = 0  # allocations so far
-
-    @property
-    def allocated(self) -> int:
-        """Bytes so far."""
-        return count_allocated()
-
-    def lend(self, nbytes: int) -> Buffer:
-        step = 1 << nbytes.bit_length() - 4
-        size = -(-nbytes // step) * step
-        self.clock += 1
-        block = self._take(size)
-        return lent(self._make(size, nbytes) if block is None else block, nbytes, self._give_back)
-
-    def _take(self, size: int) -> Block | None:
-        found = None
-        for key, (block, returned) in reversed(self.idle.copy().items()):
-            if found is None and len(block) == size and self.idle.pop(key, None) is not None:
-                found = block
-            elif self.clock - returned > MAX_AGE:
-                self.idle.pop(key, None)
-        return found
-
-    def _make(self, size: int, nbytes: int) -> Block:
-        try:
-            memory = np.empty(size + ALIGNMENT, np.uint8)
-        except (MemoryError, ValueError):
-            self.idle.clear()
-            try:
-                memory = np.empty(size + ALIGNMENT, np.uint8)
-            except (MemoryError, ValueError):
-                raise MemoryError(f"unable to allocate {nbytes:,} bytes for an array") from None
-        self.largest = max(self.largest, size)
-        return memory[-address_of(memory) % ALIGNMENT :][:size]
-
-    def _give_back(self, block: Block) -> None:
-        self.idle[id(block)] = block, self.clock
-        if len(self.idle) * self.largest > self.cap:
-            total = 0
-            for key, (idle, _) in reversed(self.idle.copy().items()):
-                total += len(idle)
-                if total > self.cap:
-                    self.idle.pop(key, None)
+def require_room(nbytes: int, purpose: str) -> None:
+    if not has_room(nbytes):
+        pool.idle.clear()
+        if not has_room(nbytes):
+            raise MemoryError(f"unable to allocate {nbytes:,} bytes to {purpose}")
 
 
-pool = Pool()
-asks.lend = pool.lend
+class RoomToImport:
+    """Finds no module. Most of ours load on demand, and a library that cannot be mapped would be an `ImportError`."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name.startswith("lazyarr."):
+            require_room(IMPORT_BYTES, f"import {name}")
 
 
 def address_of(array: NDArray[Any]) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
+
+
+pool = Pool()
+asks.lend = pool.lend
+offer_to_numpy(pool.idle)
+sys.meta_path.insert(0, RoomToImport)

@@ -1,7 +1,7 @@
-import numpy as np
 import pytest
 
 import lazyarr as la
+from lazyarr.core.pool import MAX_AGE, Pool
 from lazyarr.runtime import memory
 
 MB = 1 << 20
@@ -20,7 +20,7 @@ def test_what_get_handed_out_is_recycled_once_it_and_its_views_die():
 
 
 def test_the_pool_is_capped():
-    pool = memory.Pool()
+    pool = Pool()
     pool.cap = 5 * MB
     buffers = [pool.lend(2 * MB) for _ in range(9)]
     buffers.clear()
@@ -28,24 +28,11 @@ def test_the_pool_is_capped():
 
 
 def test_blocks_that_nobody_wants_are_given_back():
-    pool = memory.Pool()
+    pool = Pool()
     pool.lend(3 * MB)
-    kept = [pool.lend(MB) for _ in range(memory.MAX_AGE + 2)]
+    kept = [pool.lend(MB) for _ in range(MAX_AGE + 2)]
     assert kept
     assert not pool.idle
-
-
-def test_a_failed_allocation_empties_the_pool_and_tries_again(monkeypatch):
-    pool, real = memory.Pool(), np.empty
-    pool.lend(MB)
-
-    def empty(*args):
-        if pool.idle:
-            raise MemoryError
-        return real(*args)
-
-    monkeypatch.setattr(np, "empty", empty)
-    assert pool.lend(4 * MB).memory.nbytes == 4 * MB
 
 
 def test_an_array_that_cannot_fit_raises_and_stays_usable():

@@ -20,10 +20,12 @@ from lazyarr.engine import profiling, unfused
 from lazyarr.engine.earning import repays_a_plan
 from lazyarr.engine.runnable import Runnable
 from lazyarr.graph.node import Node
+from lazyarr.runtime import interrupts
 from lazyarr.runtime.device import named
 
 
 @answers
+@interrupts.held()
 def find_plan(
     graph: Graph, roots: int, export: bool, device: str, spent: int, asked: bool, planned: bool
 ) -> Runnable | None:

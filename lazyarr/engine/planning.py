@@ -8,17 +8,14 @@ from collections.abc import Iterator
 
 from lazyarr.core.clock import Activity, spending
 from lazyarr.engine import profiling
+from lazyarr.engine.batches import destroys, in_batches
 from lazyarr.engine.runnable import BatchOutline, Listed, Runnable
 from lazyarr.engine.settings import Mode
+from lazyarr.engine.summary import job_of, sizes, summarise, work
+from lazyarr.fusion.planner import Launch, Plan, make_plan
 from lazyarr.graph.fingerprint import Fingerprint
-from lazyarr.runtime import interrupts
+from lazyarr.ir.verifier import verify_phase
 from lazyarr.runtime.device import Device
-
-with interrupts.held():  # The first compile loads the planner.
-    from lazyarr.engine.batches import destroys, in_batches
-    from lazyarr.engine.summary import job_of, sizes, summarise, work
-    from lazyarr.fusion.planner import Launch, Plan, make_plan
-    from lazyarr.ir.verifier import verify_phase
 
 
 class Compiled:
@@ -53,7 +50,6 @@ class Compiled:
         return list(self.results), destroys(self.launches), self.releases, self.listed
 
 
-@interrupts.held()
 def make_runnable(graph: Fingerprint, roots: int, export: bool, device: Device, mode: Mode) -> Runnable:
     Runnable.made += 1
     with _without_collection():

@@ -1,4 +1,4 @@
 cpdef enum Side:
     INSIDE
     OUTSIDE
-    COMPILER  # outside, and it reads the bytecode of the functions that it gets
+    RELAY  # It only passes arguments on to the function that it gets first, as `map` does.

@@ -1,6 +1,6 @@
 """The boundary around a program that does not know that it has lazyarr. Code outside it gets only NumPy's own arrays.
 
-`interop/rewriting.py` puts `callee`, `container` and `returned` into the program's code.
+`interop/rewriting.py` puts calls of the functions here into the program's code.
 """
 
 cimport cython
@@ -15,7 +15,7 @@ from lazyarr.core.arguments cimport is_atom
 from lazyarr.core.array cimport View, plain, types
 from lazyarr.core.calls cimport Routine
 from lazyarr.core.context cimport asks, readers, tapes
-from lazyarr.core.lines cimport caller_globals
+from lazyarr.core.lines cimport calling_frame, globals_of, own_frame
 from lazyarr.core.node cimport holders
 from lazyarr.core.reading cimport evaluate_all
 
@@ -23,6 +23,10 @@ import operator
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 
 cdef extern from "Python.h":
+    """
+    static _Thread_local PyObject* crossing;
+    """
+    PyObject* crossing  # the frame of the program that has made the innermost call of a library, while that lasts
     PyObject* PyFunction_GET_GLOBALS(object function)
     PyObject* PyMethod_GET_FUNCTION(object method)
     PyObject* PyCFunction_GET_SELF(object function)
@@ -36,6 +40,7 @@ cdef enum:
     MAX_VERDICTS = 4096
 
 cdef object FUNCTION = FunctionType, METHOD = MethodType, BUILTIN = BuiltinFunctionType, MODULE = ModuleType
+cdef object NUMPYS = cnp.ndarray  # Its subscripts take our arrays, and loops over elements have many.
 cdef dict sides = {}  # by the address of a class, a compiled function or a module's globals: its side, and itself
 
 
@@ -66,7 +71,7 @@ def callee(function, /):
         owner = PyCFunction_GET_SELF(code)
         is_method = owner != NULL and type(<object>owner) is not MODULE
         side = side_of(type(<object>owner) if is_method else code)
-    elif code is bytes or code is bytearray or code is memoryview or code is map or code is filter:
+    elif code is bytes or code is bytearray or code is memoryview:
         side = OUTSIDE
     else:
         side = side_of(code if isinstance(code, type) else type(code))
@@ -76,19 +81,32 @@ def callee(function, /):
 def container(target, /):
     """What to subscript, to multiply or to give an attribute in place of `target`."""
     kind = type(target)
-    if kind is types.host or kind is types.lazy or kind is list or kind is dict or side_of(kind) == INSIDE:
+    if kind is types.host or kind is types.lazy or kind is list or kind is dict or kind is NUMPYS:
+        return target
+    if side_of(kind) != OUTSIDE:
         return target
     return outsider(target, OUTSIDE)
 
 
 def returned(value, /):
-    """What the running function is to return or to yield."""
+    """What the running function is to return or to yield. Compiled code has no frame to show that it is the caller."""
+    cdef Loan loan = loan_of(value)
+    if loan is None or (frame := calling_frame()) == NULL:
+        return value
+    return loan.lend((value,))[0] if frame == crossing or side_of(globals_of(frame)) == OUTSIDE else value
+
+
+def surrendered(value, /):
+    """The same for a value that goes outside whoever the caller is."""
+    cdef Loan loan = loan_of(value)
+    return value if loan is None else loan.lend((value,))[0]
+
+
+cdef Loan loan_of(value):
     if is_atom(value) or asks.side_of is None or tapes:
-        return value
+        return None
     cdef Loan loan = Loan.__new__(Loan)
-    if not loan.finds_any(value) or (names := caller_globals()) is None or side_of(names) == INSIDE:
-        return value
-    return loan.lend((value,))[0]
+    return loan if loan.finds_any(value) else None
 
 
 cdef Outsider outsider(target, Side side):
@@ -107,8 +125,8 @@ cdef class Outsider:
     cdef Side side
 
     def __call__(self, *args, **kwargs):
-        if self.side == COMPILER:
-            asks.restore_code(*args)
+        if self.side == RELAY:
+            return self.target(*map(callee, args[:1]), *args[1:], **kwargs)
         return cross(self.target, (*args, *kwargs.values()) if kwargs else args, tuple(kwargs))
 
     def __getitem__(self, key):
@@ -129,6 +147,8 @@ cdef class Outsider:
 
 cdef object cross(function, tuple args, tuple names, first=None):
     """The last of `args` have `names`. `first` goes before them, as it is."""
+    global crossing
+    cdef PyObject* outer = crossing
     cdef Loan loan = Loan.__new__(Loan)
     cdef bint lends = False
     for arg in args if not tapes else ():
@@ -137,6 +157,7 @@ cdef object cross(function, tuple args, tuple names, first=None):
     args = args if first is None else (first, *args)
     if lends:
         loan.begin()
+    crossing = own_frame()
     try:
         value = PyObject_Vectorcall(
             function, PySequence_Fast_ITEMS(args), len(args) - len(names), <PyObject*>names if names else NULL
@@ -145,6 +166,8 @@ cdef object cross(function, tuple args, tuple names, first=None):
         if lends:
             loan.end(True)  # Its traceback holds every container.
         raise
+    finally:
+        crossing = outer
     if lends:
         loan.end(False)
     return loan.originals.get(id(value), value) if lends else value

@@ -56,7 +56,6 @@ cdef class Questions:
     cdef public object for_any_array  # (method, name): a method of lazy arrays that takes NumPy's too
     cdef public object side_of  # (a class, a compiled function or globals): where it is, seen from an unaware program
     cdef public object numpys_own  # (an array or a function of ours): what a library gets in its place
-    cdef public object restore_code  # (*arguments): a compiler is about to read their bytecode
     cdef public object check_files  # (nodes): raise if one reads a mapped file that has changed
     cdef public object get_item, set_item, assign  # the general cases
 

@@ -51,11 +51,18 @@ cdef object find_line(int* offset):
     return search(running_frame(), offset)
 
 
-cdef object caller_globals():
-    """Those of the code that has called the running function, or None."""
+cdef PyObject* own_frame() noexcept:
+    return running_frame()
+
+
+cdef PyObject* calling_frame() noexcept:
+    """That of the code that has called the running function, if there is one."""
     cdef PyObject* frame = running_frame()
-    frame = frame if frame == NULL else frame_before(frame)
-    return None if frame == NULL else frame_globals(frame)
+    return frame if frame == NULL else frame_before(frame)
+
+
+cdef object globals_of(PyObject* frame):
+    return frame_globals(frame)
 
 
 cdef object search(PyObject* frame, int* offset):

@@ -22,7 +22,7 @@ from lazyarr.core import boundary
 from lazyarr.core.context import asks, limits
 from lazyarr.core.lines import verdicts
 from lazyarr.engine.profiling import PACKAGE
-from lazyarr.interop import sides
+from lazyarr.interop import numba_reader, sides
 from lazyarr.interop.rewriting import compile_source
 
 _INSTALLED = ("site-packages", "dist-packages")
@@ -66,6 +66,7 @@ def redirect(root: str) -> Program:
     verdicts.clear()
     boundary.forget()
     _rewrite_modules(program)
+    numba_reader.adapt_if_loaded()
     vars(lazyarr)["__version__"] = np.__version__  # Programs test it to find out what NumPy can do.
     plain_import = builtins.__import__
 
@@ -75,6 +76,8 @@ def redirect(root: str) -> Program:
         except BaseException as error:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # as if we were not here
             raise
+        if name.startswith("numba"):
+            numba_reader.adapt_if_loaded()
         if level or name.partition(".")[0] != "numpy" or not (isinstance(globals, dict) and program.owns(globals)):
             return module
         return _ours(lazyarr, name, fromlist) or module

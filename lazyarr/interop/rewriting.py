@@ -5,9 +5,10 @@
 | `f(x)`, `@f` | `callee(f)(x)`, `@callee(f)` |
 | `a[k]`, `a[k] = x`, `a.name = x`, `a @ x` | The same on `container(a)` |
 | `return x`, `yield x`, `lambda: x`, `(x for ...)` | The same with `returned(x)` |
+| `return x` in an `__array__` method | `return surrendered(x)` |
 
 Other operators are left alone: a test for each would halve the speed of arithmetic on Python's numbers.
-The three functions are constants of the code. So the program sees no new name, and a pickled function takes them along.
+These functions are constants of the code. So the program sees no new name, and a pickled function takes them along.
 """
 
 from __future__ import annotations
@@ -15,16 +16,19 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from lazyarr.core.boundary import callee, container, returned
+from lazyarr.core.boundary import callee, container, returned, surrendered
 
-_HOOKS = {f"\0lazyarr {hook.__name__}": hook for hook in (callee, container, returned)}
+_HOOKS = {f"\0lazyarr {hook.__name__}": hook for hook in (callee, container, returned, surrendered)}
 # Their text may be read, as after `from __future__ import annotations`.
 _LEFT_ALONE = frozenset({"annotation", "returns", "type_params"})
+# Python compiles source that is 3,000 levels deep, and the boundary may double those.
+_MAX_DEPTH = 8000
 
 
 def compile_source(source: str | bytes, path: str) -> CodeType:
@@ -36,7 +40,12 @@ def compile_tree(tree: ast.AST, compiler: Callable[[Any], CodeType]) -> CodeType
     """Changes `tree`."""
     for node in list(_nodes(tree)):
         _rewrite(node)
-    return _with_hooks(compiler(tree))
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _MAX_DEPTH))
+    try:
+        return _with_hooks(compiler(tree))
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def _nodes(tree: ast.AST) -> Iterator[ast.AST]:
@@ -54,6 +63,9 @@ def _rewrite(node: ast.AST) -> None:
             node.func = _through(callee, node.func)
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             node.decorator_list = [_through(callee, x) for x in node.decorator_list]
+            for inner in list(_nodes(node)) if node.name == "__array__" else ():
+                if isinstance(inner, ast.Return) and inner.value:
+                    inner.value = _through(surrendered, inner.value)
         case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
             node.value = _through(container, node.value)
         case ast.Subscript(ctx=ast.Load()) if not _is_plain(node.slice):

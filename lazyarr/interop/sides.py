@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import functools
+import itertools
+import operator
 import sys
 import types
 from collections.abc import Callable
@@ -14,14 +17,13 @@ from lazyarr.core.boundary import Side
 from lazyarr.core.context import answers
 from lazyarr.frontend.array import Array, Scalar, ndarray
 from lazyarr.frontend.exchange import memory
-from lazyarr.interop.rewriting import as_written
 
 # These hold objects or apply operators to them, and never look at their memory. Arrays stay lazy in them.
 _NEUTRAL = frozenset(
     """lazyarr abc bisect builtins cmath collections copy dataclasses enum heapq itertools math operator random sys
     types typing weakref""".split()
 )
-_COMPILERS = frozenset({"numba"})
+_RELAYS = (map, filter, functools.reduce, itertools.starmap, operator.call)
 # A compiled type that names no module, as f2py's do, seems to be one of `builtins`.
 _PYTHONS_TYPES = frozenset(x for module in (builtins, types) for x in vars(module).values() if isinstance(x, type))
 
@@ -30,11 +32,11 @@ def side_of(owns: Callable[[dict[str, Any]], bool], thing: Any) -> Side:
     """Of a class, a compiled function or a module's globals. The program `owns` the globals of its own modules."""
     if isinstance(thing, dict):
         package = str(thing.get("__name__")).partition(".")[0]
-        if package.removeprefix("_") in _NEUTRAL or owns(thing):
-            return Side.INSIDE
-        return Side.COMPILER if package in _COMPILERS else Side.OUTSIDE
-    if isinstance(thing, type) and (issubclass(thing, Array) or thing in (np.ndarray, np.ufunc)):
-        return Side.INSIDE  # NumPy's two hand the work on our arrays over to us.
+        return Side.INSIDE if package.removeprefix("_") in _NEUTRAL or owns(thing) else Side.OUTSIDE
+    if any(thing is relay for relay in _RELAYS):
+        return Side.RELAY
+    if thing is np.ufunc or (isinstance(thing, type) and issubclass(thing, Array)):
+        return Side.INSIDE  # A ufunc hands the work on our arrays over to us.
     return max(_side_of_home(owns, x) for x in (thing.__mro__ if isinstance(thing, type) else [thing]))
 
 
@@ -51,13 +53,3 @@ def numpys_own(value: Any) -> Any:
     if isinstance(value, Array):
         return memory.read(value) if isinstance(value, Scalar) else memory.pin(value, for_good=False)
     return np.ndarray if value is ndarray else vars(value).get("_original", value)
-
-
-@answers
-def restore_code(*values: Any) -> None:
-    """Take the boundary out of the functions among these, and out of the methods of the classes."""
-    for value in values:
-        for each in vars(value).values() if isinstance(value, type) else [value]:
-            for function in (each.fget, each.fset) if isinstance(each, property) else [each]:
-                if isinstance(function, types.FunctionType):
-                    function.__code__ = as_written(function.__code__)

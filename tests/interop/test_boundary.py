@@ -116,10 +116,19 @@ CASES = {
     """,
     "functions that pass on their arguments": """
         functools.partial(outside.add_one, x)()
-        list(map(outside.add_one, [x]))
+        list(map(outside.add_one, {"a": x}.values()))
+        assert list(filter(lambda y: y is not x, [x])) == [] and {np.mean: 1}[outside.same(np.mean)]
         memoryview(x)[0] += 5
         print(x[:2], outside.same(np.mean) is numpy.mean, outside.same(np.sin) is numpy.sin)
     """,
+    "compiled code gets NumPy's arrays from the program's methods": """
+        class Wrapper:
+            def __array__(self, dtype=None, copy=None):
+                return x * 2
+        print(np.asarray(Wrapper())[1], (x + Wrapper())[1], numpy.ones(3).view(np.ndarray))
+        print(type(functools.lru_cache(lambda k: x * k)(size)))
+    """,
+    "a long expression": f"print(x[1] {'+ size' * 1200}, x{'.view(x.dtype)' * 400}[1])",
     "an error leaves all as the library left it": """
         values = [x]
         try:
@@ -179,12 +188,14 @@ if __name__ == "__main__":
 
 def test_compilers_of_bytecode_get_the_function_as_it_is_written(compare):
     compare("""
-import math, numba, numpy as np
+import functools, math, numba, numpy as np
 
-@numba.njit
+table, large = np.arange(5.0), np.ones(20_000) * 2
+
+@functools.partial(numba.njit, fastmath=False)
 def scale(a):
     for i in range(len(a)):
-        a[i] *= np.sqrt(np.ones(2).sum() * 2)
+        a[i] *= np.sqrt(np.ones(2).sum() * 2) * table[1] * large[0]
     return a.max()
 
 def root(v):

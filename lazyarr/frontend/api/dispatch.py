@@ -42,6 +42,12 @@ class _Function(Routine):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is vars(self)["_original"]
+
+    def __hash__(self) -> int:
+        return hash(vars(self)["_original"])
+
     def __reduce__(self) -> str:
         return self.__qualname__
 

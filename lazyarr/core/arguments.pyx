@@ -1,11 +1,12 @@
 """Turns the arguments of a call into what NumPy takes, and its result into ours."""
 
 cimport numpy as cnp
+from cpython.iterator cimport PyIter_Check
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.type cimport PyType_IsSubtype
 
 from lazyarr.core.api cimport (
-    PyObject_Vectorcall, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS, elements, value_of
+    PyArray_Type, PyObject_Vectorcall, PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS, elements, value_of
 )
 from lazyarr.core.array cimport (
     View, hosted, is_numpy, known_scalar, new_scalar, plain, retagged, scalar_number, take_over, types
@@ -50,7 +51,8 @@ cdef object take(Call* call, value, int depth, bint limited):
     if type(value) is tuple or type(value) is list:
         return take_items(call, value, depth + 1, limited) if is_searched(value) else value
     if is_atom(value) or type(value) is last_plain_type:
-        return value if value is not types.lazy or call.written else SLOW
+        is_array_class = value is types.lazy or <PyObject*>value == <PyObject*>&PyArray_Type
+        return SLOW if is_array_class and not call.written else value
     if isinstance(value, View):
         return take_lazy(call, <View>value, limited)
     if PyType_IsSubtype(type(value), <type>types.scalar):
@@ -58,6 +60,8 @@ cdef object take(Call* call, value, int depth, bint limited):
         return new_scalar(scalar_number(value), value_of(value), False)
     if is_foreign(value):
         call.has_foreign = True
+        return value if call.written else SLOW
+    if PyIter_Check(value):  # NumPy refuses one where it dispatches, which the quick way leaves out.
         return value if call.written else SLOW
     last_plain_type = type(value)
     return take(call, value, depth, limited)

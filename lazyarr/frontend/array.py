@@ -33,7 +33,7 @@ class NumPySubclass(np.ndarray):  # type: ignore[type-arg, unused-ignore]
 
 
 def numpy_type(kind: Any) -> Any:
-    return np.ndarray if kind is ndarray else kind
+    return np.ndarray if kind is ndarray or kind is Host else kind
 
 
 def _subclass(_: type, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:

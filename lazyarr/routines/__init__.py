@@ -9,7 +9,7 @@ from lazyarr.frontend.deferring import HOMES
 TOPICS = {
     "binning": "bincount histogram",
     "choosing": "clip copyto flatnonzero nonzero take where",
-    "conversion": "array asanyarray asarray ascontiguousarray asfortranarray asmatrix astype copy",
+    "conversion": "array asanyarray asarray ascontiguousarray asfortranarray asmatrix astype copy from_dlpack",
     "creation": "arange empty empty_like full full_like linspace ones ones_like zeros zeros_like",
     "files": "load save",
     "formulas": "allclose angle around array_equal isclose nan_to_num polyval round select",

@@ -19,7 +19,7 @@ from lazyarr.frontend.api.results import arrays_in, moved
 from lazyarr.frontend.array import Array, Host, Lazy, Scalar, is_lazy, is_selection, ndarray, phantom
 from lazyarr.frontend.exchange import gpu, memory
 from lazyarr.frontend.exchange.borrowing import borrow
-from lazyarr.frontend.exchange.fallback import is_foreign
+from lazyarr.frontend.exchange.fallback import fall_back, is_foreign
 from lazyarr.frontend.recording.operands import as_array, converted
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.selection import select
@@ -28,6 +28,7 @@ from lazyarr.graph.layout import dense
 from lazyarr.graph.node import cast, spread
 from lazyarr.ops.elements import COMPUTED
 from lazyarr.routines.conventions import order_like
+from lazyarr.routines.namespace import OBJECTS
 
 
 @routine(np.copy, computes=False)
@@ -172,6 +173,14 @@ def asmatrix(data: Any, dtype: Any = None) -> Any:
     return np.asmatrix(memory.pin(data) if isinstance(data, Array) else data, dtype)
 
 
+def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> Any:
+    """One of ours needs no capsule, and stays pending."""
+    if type(x) is ndarray and device in (None, x.device):
+        return x.copy("K") if copy else x[...]
+    return fall_back(np.from_dlpack, (x,), {"device": device, "copy": copy})
+
+
+OBJECTS["from_dlpack"] = function_like(np.from_dlpack, from_dlpack, real_only=True)
 for _function in (array, asarray, asanyarray, ascontiguousarray, asfortranarray):
     _original = getattr(np, _function.__name__)
     _order = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(_function.__name__)

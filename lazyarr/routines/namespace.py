@@ -13,10 +13,10 @@ import numpy as np
 from lazyarr.frontend.api.dispatch import FUNCTIONS, falling_back
 from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import ndarray
-from lazyarr.frontend.deferring import Registry
+from lazyarr.frontend.deferring import Registry, deferred
 from lazyarr.routines.library_calls import SHAPES, stepping
 
-# The functions of these modules take and return our arrays. Those of the others are NumPy's own, and read ours.
+# The functions of these modules take and return our arrays. Those of the others return NumPy's.
 WRAPPED_MODULES = (
     "numpy",
     "numpy.char",
@@ -32,7 +32,9 @@ _UNWRAPPED = frozenset(
     "broadcast_shapes get_include get_printoptions getbufsize geterr geterrcall info isdtype issubdtype iterable "
     "printoptions promote_types set_printoptions setbufsize seterr seterrcall show_config show_runtime test".split()
 )
-# Our versions of what is no function, such as `mgrid`, by name.
+_ITERATORS = frozenset({"ndenumerate", "nditer", "nested_iters"})
+_stand_in = deferred("routines.stand_ins", "stand_in")
+# Our versions of what NumPy never dispatches to us, such as `mgrid`, by name.
 OBJECTS = Registry()
 OBJECTS["ndarray"] = ndarray
 
@@ -46,7 +48,11 @@ def counterpart(module: ModuleType, name: str) -> Any:
         return importlib.import_module(_ours(original.__name__)) if public else original
     if module is np and (own := OBJECTS[name]) is not None:
         return own
-    if module.__name__ not in WRAPPED_MODULES or not callable(original) or isinstance(original, type):
+    if not callable(original):
+        return original
+    if module.__name__ not in WRAPPED_MODULES or name in _ITERATORS:
+        return _stand_in(original, module.__name__, name)
+    if isinstance(original, type):
         return original
     if isinstance(original, np.ufunc):
         return wrapped(original)

@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 from sklearn import cluster, ensemble, linear_model, model_selection, pipeline, preprocessing
 
 import lazyarr as la
@@ -130,3 +131,14 @@ def test_numpys_files_round_trip(tmp_path):
     for loaded in (la.load(tmp_path / "x.npy").T, la.loadtxt(lines), la.fromfile(tmp_path / "x.bin").reshape(-1, 3)):
         assert type(loaded) == la.ndarray  # noqa: E721
         np.testing.assert_array_equal(loaded, TABLE * 2)
+
+
+def test_pillow_takes_an_image():
+    for shape in ((6, 10), (4, 5, 3)):
+        pixels = (la.arange(60) * 4).astype("u1").reshape(shape)
+        for x in (pixels, pixels[::-1, 1:]):
+            np.testing.assert_array_equal(Image.fromarray(x), x.get(), strict=True)
+
+
+def test_a_box_plot_has_a_box_for_each_column():
+    assert len(Figure().subplots().boxplot(la.asarray(TABLE) * 2)["boxes"]) == 3

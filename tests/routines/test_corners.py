@@ -33,6 +33,8 @@ def test_values(program):
     np.concatenate([m, m], True)
     np.concatenate([v, v], out=np.empty(22), dtype=float)
     np.hstack([m, m], out=None)
+    np.column_stack(x for x in m)
+    np.dstack(map(abs, m))
     np.arange(None, 12)
     np.array(m, colour=1)
     np.reshape(m.T, 35, copy=0)

@@ -71,11 +71,15 @@ class _Common:
         return results.get(self)
 
 
+def _strides(array: Lazy) -> tuple[int, ...]:
+    return tuple(x * array._storage.node.dtype.itemsize for x in array._layout.strides)
+
+
 @extends(Lazy)
 class _Lazy:
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.dtype.itemsize)
-    strides = property(lambda self: tuple(x * self._storage.node.dtype.itemsize for x in self._layout.strides))
+    strides = property(_strides)
     base = property(lambda self: self._owner)
     device = property(device_of)
     mT = property(lambda self: call_function(np.matrix_transpose, (self,), {}))
@@ -145,8 +149,15 @@ def _set_shape(array: Lazy, shape: Any) -> None:
         raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()` instead.") from None
 
 
+def _with_strides(host: Any, strides: Any) -> Any:
+    view = host.view()
+    view.strides = strides
+    return view
+
+
 @extends(ndarray)
 class _Array:
+    strides = property(_strides, lambda self, new: _become(self, through_numpy(_with_strides, (self, new), {})))
     shape = property(vars(View)["shape"].__get__, _set_shape)
     dtype = property(vars(View)["dtype"].__get__, lambda self, dtype: _become(self, self.view(dtype)))
     flat = property(FlatIterator, lambda self, value: FlatIterator(self).__setitem__(..., value))
@@ -170,10 +181,12 @@ class _Array:
         through_numpy(np.ndarray.fill, (self, value), {}) if np.ndim(value) else assign(self, value)
 
     def view(self: Any, *args: Any, **kwargs: Any) -> Any:
+        is_real = any(
+            isinstance(x, type) and issubclass(x, np.ndarray) and x is not Host for x in (*args, *kwargs.values())
+        )
         args, kwargs = tuple(map(numpy_type, args)), {name: numpy_type(x) for name, x in kwargs.items()}
-        kinds = {x for x in (*args, *kwargs.values()) if isinstance(x, type) and issubclass(x, np.ndarray)}
-        if kinds - {np.ndarray}:
-            return memory.pin(self).view(*args, **kwargs)
+        if is_real:
+            return memory.pin(self, for_good=False).view(*args, **kwargs)
         if np.empty(0, self.dtype).view(*args, **kwargs).dtype == self.dtype:
             return self[...]
         return fall_back(np.ndarray.view, (self, *args), kwargs)

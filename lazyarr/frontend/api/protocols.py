@@ -13,7 +13,7 @@ from lazyarr.frontend.api import results
 from lazyarr.frontend.api.dispatch import FUNCTIONS, call_function, function_like
 from lazyarr.frontend.api.methods import extends
 from lazyarr.frontend.array import KNOWN_SCALARS, Array, Host, Lazy, LazyScalar, ndarray
-from lazyarr.frontend.deferring import defer_methods
+from lazyarr.frontend.deferring import defer_methods, deferred
 from lazyarr.frontend.exchange import libraries, memory
 
 _DLPACK_CPU = (1, 0)
@@ -57,6 +57,10 @@ class _Arrays:
         """A pickle is NumPy's own, handed to the public `lazyarr.array`, and so opens in any later release."""
         return FUNCTIONS[np.array], (memory.read(self),)
 
+    def to_numpy(self: Any) -> Any:
+        """As `get`, under the name that matplotlib and others look for."""
+        return memory.export([self], asked=False)[0]
+
 
 def _for_gpus(name: str) -> Any:
     from lazyarr.frontend.exchange import gpu
@@ -70,6 +74,8 @@ defer_methods(["__cuda_array_interface__"], _for_gpus, ndarray)
 
 @extends(ndarray)
 class _Array:
+    __array_interface__ = property(deferred("frontend.exchange.interface", "array_interface"))
+
     @property
     def data(self: Any) -> Any:
         return memory.pin(self).data
@@ -81,7 +87,7 @@ class _Array:
     def __dlpack__(
         self: Any, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        host = memory.export([self], asked=False)[0] if copy else memory.pin(self)
+        host = memory.export([self], asked=False)[0] if copy else memory.pin(self, for_good=False)
         return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:

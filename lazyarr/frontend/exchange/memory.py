@@ -98,7 +98,8 @@ def writable(array: Array) -> NDArray[Any]:
         host.setflags(write=None if array._writeable else False)
     else:
         host = plain(array)
-    protect_array(host)
+    if host.flags.writeable:
+        protect_array(host)
     return host
 
 

@@ -12,7 +12,7 @@ from lazyarr.core.api cimport (
     is_numpy_integer
 )
 from lazyarr.core.arguments cimport MAX_NESTING, Call, is_atom, ours, take, take_target
-from lazyarr.core.array cimport is_numpy, types
+from lazyarr.core.array cimport View, is_numpy, types
 from lazyarr.core.context cimport SLOW, asks, current, lock
 from lazyarr.core.layout cimport Walk, broadcast, walk_of
 from lazyarr.core.lines cimport call_from_here
@@ -162,7 +162,26 @@ cpdef bint is_refused_write(error) except -1:
 
 
 cdef object call(Routine routine, PyObject** args, size_t count, PyObject* names):
-    return timed_call(routine, args, count, names) if clock.running else first_way(routine, args, count, names)
+    try:
+        return timed_call(routine, args, count, names) if clock.running else first_way(routine, args, count, names)
+    except ValueError as error:
+        if "__array__ method not producing" not in str(error):
+            raise
+        given = tuple_of(args, PyVectorcall_NARGS(count) + (len(<tuple>names) if names else 0))
+        if (arrays := unwrapped(given, 0)) is given:
+            raise
+    return call(routine, PySequence_Fast_ITEMS(arrays), PyVectorcall_NARGS(count), names)
+
+
+cdef object unwrapped(value, int depth):
+    """In a program that has our `np`, an `__array__` method may well return a lazy array, which NumPy refuses."""
+    if (type(value) is tuple or type(value) is list) and depth < MAX_NESTING:
+        items = [unwrapped(item, depth + 1) for item in value]
+        return value if all([new is old for new, old in zip(items, value)]) else type(value)(items)
+    if isinstance(value, (View, cnp.ndarray)) or not hasattr(type(value), "__array__"):
+        return value
+    array = value.__array__()
+    return array if isinstance(array, View) else value
 
 
 cdef object timed_call(Routine routine, PyObject** args, size_t count, PyObject* names):

@@ -22,7 +22,7 @@ cdef extern from "slots.h":
         unsigned int flags
         PyType_Slot* slots
     enum:
-        Py_TPFLAGS_BASETYPE, Py_tp_dealloc, Py_tp_iter, Py_tp_hash, Py_nb_bool, Py_bf_getbuffer
+        Py_TPFLAGS_BASETYPE, Py_tp_dealloc, Py_tp_iter, Py_tp_hash, Py_nb_bool, Py_bf_getbuffer, Py_sq_ass_item
         Py_tp_richcompare, Py_tp_getattro, Py_mp_subscript, Py_mp_ass_subscript, Py_mp_length, Py_sq_length, Py_sq_item
     const char* OPERATOR_NAMES
     object (*operate)(int number, PyObject* a, PyObject* b)
@@ -64,7 +64,16 @@ cdef int _set(array, key, PyObject* value) except -1:
 
 
 cdef object _item(array, intp index):
-    return get_item(array, index)
+    return get_item(array, _from_start(array, index))
+
+
+cdef int _set_at(array, intp index, PyObject* value) except -1:
+    return _set(array, _from_start(array, index), value)
+
+
+cdef intp _from_start(array, intp index) except? -1:
+    """Python has added the length to a negative index already."""
+    return index - _length(array) if index < 0 else index
 
 
 cdef intp _length(View array) except -1:
@@ -162,7 +171,7 @@ def make_class(str name, tuple bases, str role, metaclass=type):
     if role == "array":
         extra += [(Py_mp_length, <size_t><void*>_length), (Py_sq_length, <size_t><void*>_length)]
         extra += [(Py_sq_item, <size_t><void*>_item), (Py_tp_iter, <size_t><void*>_iterate)]
-        extra += [(Py_bf_getbuffer, <size_t><void*>_get_buffer)]
+        extra += [(Py_sq_ass_item, <size_t><void*>_set_at), (Py_bf_getbuffer, <size_t><void*>_get_buffer)]
     if role == "host":
         extra += [(Py_tp_dealloc, <size_t><void*>_free_host)]
     if role == "scalar":

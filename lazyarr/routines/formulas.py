@@ -27,10 +27,13 @@ _MAX_DECIMALS = 22
 
 @routine(np.isclose, grows=Growth.BY_BROADCAST, computes=False)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
-    x, y, rtol, atol = operands = [operand(value) for value in (a, b, rtol, atol)]
+    limits = rtol, atol
+    x, y, rtol, atol = operands = [operand(value) for value in (a, b, *limits)]
     arrays = [value for value in operands if type(value) not in WEAK]
     if not all(value.dtype in COMPUTED for value in arrays) or not common_shape([value.shape for value in arrays]):
         return EAGER
+    if any(isinstance(limit, float) and not np.isfinite(limit) for limit in limits):
+        return EAGER  # for NumPy's warning
     y = y * 1.0 if type(y) in WEAK else y.astype(np.result_type(y.dtype, 1.0), copy=False)
     with np.errstate(invalid="ignore"):
         close = (abs(x - y) <= atol + rtol * abs(y)) & call(np.isfinite, (y,)) | (x == y)

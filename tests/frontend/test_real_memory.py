@@ -50,10 +50,33 @@ def test_what_keeps_an_array_shares_its_memory(program):
     x = m[1:]; x.strides = (0, 8); x, x.sum(0)
     x = m.astype(">f8"); x + 1, -x, x.sum(0), x.copy(), x.T, x[b], np.sort(x), np.concatenate([x, x]), np.where(b, x, m), m + x
     m.byteswap().view(m.dtype.newbyteorder()), np.asarray(m, ">f4"), np.zeros_like(m, ">i2"), onp.asarray(m, ">f8").copy()
+    x = np.zeros(97, 'u1'); x[1:].view(int).flags.aligned, x[8:-1].view(int).flags.aligned, x[1:].view(int) + 1
     bytes(m * 2), bytes(m.T), bytes(k[::2]), bytearray(u), memoryview(z * 2).format, memoryview(f).strides
 """)
 def test_strides_and_bytes(program):
     check(program)
+
+
+@programs("""
+    class Box:\\n def __array__(self, dtype=None, copy=None): return m * 2\\nx = Box(); np.asarray(x), np.array([x, x], "f4"), np.sum(a=x), np.sin(x), m + x, np.unique(x), np.concatenate([x, m])
+    class Box:\\n def __array__(self, dtype=None, copy=None): return k\\nv[Box()] = 1; v, w[Box()]
+    class Box:\\n def __array__(self, dtype=None, copy=None): return [1]\\nnp.asarray(Box())
+""")
+def test_a_users_array_method_may_return_a_lazy_array(program):
+    check(program)
+
+
+def test_the_sequence_protocol_of_c():
+    x, api = la.arange(4.0) * 2, ctypes.PyDLL(None)
+    api.PySequence_SetItem(ctypes.py_object(x), ctypes.c_ssize_t(-1), ctypes.py_object(9))
+    with pytest.raises(IndexError):
+        api.PySequence_GetItem(ctypes.py_object(x), ctypes.c_ssize_t(-5))
+    assert x.tolist() == [0, 2, 4, 9]
+
+
+def test_an_invalid_tolerance_warns():
+    with pytest.warns(RuntimeWarning, match="rtol or atol"):
+        la.isclose(la.ones(4), 1, atol=np.nan)
 
 
 @programs("""

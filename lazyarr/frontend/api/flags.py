@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from lazyarr.core.reading import in_storage
 from lazyarr.core.storage import State
 from lazyarr.frontend.array import Lazy
 
@@ -31,12 +32,15 @@ class Flags:
     forc = property(lambda self: self.f_contiguous or self.c_contiguous)
     fnc = property(lambda self: self.f_contiguous and not self.c_contiguous)
     owndata = property(lambda self: self._array._owner is None)
-    aligned = property(lambda self: True)
     writebackifcopy = property(lambda self: False)
     behaved = property(lambda self: self.aligned and self.writeable)
     carray = property(lambda self: self.behaved and self.c_contiguous)
     farray = property(lambda self: self.behaved and self.fnc)
     num = property(lambda self: sum(bit * getattr(self, name) for name, bit in _BITS.items()))
+
+    @property
+    def aligned(self) -> bool:
+        return self._array._storage.state != State.PINNED or bool(in_storage(self._array).flags.aligned)
 
     @property
     def writeable(self) -> bool:

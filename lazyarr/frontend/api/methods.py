@@ -181,11 +181,9 @@ class _Array:
         through_numpy(np.ndarray.fill, (self, value), {}) if np.ndim(value) else assign(self, value)
 
     def view(self: Any, *args: Any, **kwargs: Any) -> Any:
-        is_real = any(
-            isinstance(x, type) and issubclass(x, np.ndarray) and x is not Host for x in (*args, *kwargs.values())
-        )
+        kinds = {x for x in (*args, *kwargs.values()) if isinstance(x, type) and issubclass(x, np.ndarray)}
         args, kwargs = tuple(map(numpy_type, args)), {name: numpy_type(x) for name, x in kwargs.items()}
-        if is_real:
+        if kinds - {Host}:
             return memory.pin(self, for_good=False).view(*args, **kwargs)
         if np.empty(0, self.dtype).view(*args, **kwargs).dtype == self.dtype:
             return self[...]

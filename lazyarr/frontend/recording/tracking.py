@@ -27,6 +27,7 @@ _HARMLESS_READERS = frozenset({"__bool__", "__format__", "__int__", "__repr__", 
 _EXTENSIONS = {"vectorizing": "la.vectorize", "intrinsics": "la.intrinsic", "combining": "la.reduce or la.scan"}
 _SPELLINGS = {
     "__array__": "numpy.asarray",
+    "array_interface": "numpy.asarray",
     "__float__": "float()",
     "__reduce__": "pickle",
     "evaluate": "numexpr.evaluate",
@@ -73,7 +74,7 @@ def _operation() -> str:
         is_routine = module.startswith("lazyarr.routines.")
         if module.startswith("lazyarr.extending.") and module.rpartition(".")[2] in _EXTENSIONS:
             name = _EXTENSIONS[module.rpartition(".")[2]]
-        elif own in _SPELLINGS or (is_routine if own in np.__all__ else hasattr(ndarray, own)):
+        elif own in _SPELLINGS or (is_routine if own in np.__all__ else own in dir(ndarray)):
             name = own
     return name
 

@@ -44,7 +44,7 @@ and `emath`, and `r_`, `c_` and `ufunc.reduceat`.
 ## NumPy's own
 
 Classes, dtypes and constants are NumPy's, apart from `ndarray`, `ufunc`, `vectorize` and the random generators.
-So is everything in `ma`, `polynomial`, `rec`, `testing`, `typing`, `exceptions`, `dtypes` and `ctypeslib`: it reads
+So is the work in `ma`, `polynomial`, `rec`, `testing`, `typing`, `exceptions`, `dtypes` and `ctypeslib`: it takes
 lazyarr's arrays and returns NumPy's."""
 
 

@@ -23,7 +23,7 @@ LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
 
 # Address space. LLVM maps 155 MB on x86-64, and a compile takes up to 25 bytes for each of its source.
-LOADING_BYTES = 176 << 20
+LOADING_BYTES = 160 << 20
 WORKING_BYTES = 16 << 20
 BYTES_PER_BYTE = 64
 # With less room, glibc cannot make a heap for another thread, and takes a whole page for each of its allocations.
@@ -35,10 +35,9 @@ def _entering(input_bytes: int = 0) -> Iterator[None]:
     """No object of llvmlite's may die after the block, so none may have a name in it."""
     import threading
 
-    needed = WORKING_BYTES + BYTES_PER_BYTE * input_bytes
-    needed += LOADING_BYTES * ("llvmlite.binding" not in sys.modules)
-    needed += THREAD_BYTES * (threading.get_ident() != threading.main_thread().ident)
-    require_room(needed, "compile a kernel")
+    loads, is_main = "llvmlite.binding" not in sys.modules, threading.get_ident() == threading.main_thread().ident
+    unwritten = LOADING_BYTES * loads + THREAD_BYTES * (not is_main)
+    require_room(WORKING_BYTES * (1 + loads) + BYTES_PER_BYTE * input_bytes, "compile a kernel", unwritten)
     with interrupts.held():
         yield
 

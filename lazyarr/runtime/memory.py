@@ -20,11 +20,23 @@ IMPORT_BYTES = 4 << 20  # for one of our modules, with those of the standard lib
 pack_word = struct.Struct("QQ").pack  # an address, and the size in bytes that checked mode tests against
 
 
-def require_room(nbytes: int, purpose: str) -> None:
-    if not has_room(nbytes):
+def require_room(nbytes: int, purpose: str, unwritten: int = 0) -> None:
+    """So many bytes to write to, beside address space that stays `unwritten`, which a limit on data does not count."""
+    if not (has_room(nbytes) and _has_addresses(nbytes, unwritten)):
         pool.idle.clear()
-        if not has_room(nbytes):
-            raise MemoryError(f"unable to allocate {nbytes:,} bytes to {purpose}")
+        if not (has_room(nbytes) and _has_addresses(nbytes, unwritten)):
+            raise MemoryError(f"unable to allocate {nbytes + unwritten:,} bytes to {purpose}")
+
+
+def _has_addresses(nbytes: int, unwritten: int) -> bool:
+    if unwritten:
+        import mmap
+
+        try:
+            mmap.mmap(-1, nbytes + unwritten, access=mmap.ACCESS_READ).close()
+        except OSError:
+            return False
+    return True
 
 
 class RoomToImport:

@@ -31,7 +31,7 @@ FUNCTIONS = {
     "schedule": "x, *, tile=None, order=None, unroll=None, parallel=True",
     "value_and_grad": "fun, argnums=0",
 }
-ARRAY_METHODS = dict.fromkeys(["eval", "get", "to_numpy", "to_pycuda", "to_pyopencl"], "")
+ARRAY_METHODS = dict.fromkeys(["eval", "get", "to_pycuda", "to_pyopencl"], "") | {"to_numpy": "dtype=None, copy=False"}
 DRAWS = {
     "integers": "low, high=None, size=None, dtype=<class 'numpy.int64'>, endpoint=False",
     "normal": "loc=0.0, scale=1.0, size=None",

@@ -95,7 +95,7 @@ def test_errors(program):
 def test_records_stay_whole(dtype):
     host = np.frombuffer(np.random.default_rng(0).bytes(20_000 * np.dtype(dtype).itemsize), dtype)
     x = la.frombuffer(host.tobytes(), dtype)
-    for out in (np.asarray(x), np.array(x), x.to_numpy(), pickle.loads(pickle.dumps(x))):
+    for out in (np.asarray(x), np.array(x), getattr(x, "to_numpy", x.get)(), pickle.loads(pickle.dumps(x))):
         assert out.dtype == host.dtype and out.dtype.fields == host.dtype.fields and np.array_equal(*_fields(out, host))
 
 

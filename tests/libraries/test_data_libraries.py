@@ -142,3 +142,8 @@ def test_pillow_takes_an_image():
 
 def test_a_box_plot_has_a_box_for_each_column():
     assert len(Figure().subplots().boxplot(la.asarray(TABLE) * 2)["boxes"]) == 3
+
+
+@pytest.mark.parametrize("values", [["a", "b"], [1, 2], np.array([1, 2], "M8[D]")])
+def test_pandas_makes_strings_of_our_arrays(values):
+    assert list(pd.Series(la.array(values), dtype="str")) == list(pd.Series(np.array(values), dtype="str"))

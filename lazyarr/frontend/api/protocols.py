@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import types
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,16 @@ class _Arrays:
         """A pickle is NumPy's own, handed to the public `lazyarr.array`, and so opens in any later release."""
         return FUNCTIONS[np.array], (memory.read(self),)
 
+    @property
     def to_numpy(self: Any) -> Any:
-        """As `get`, under the name that matplotlib and others look for."""
-        return memory.export([self], asked=False)[0]
+        if self.dtype.kind in "mM":  # pandas would take such an array for one of its own.
+            raise AttributeError("an array of dates or durations has no `to_numpy`: use `get`")
+        return types.MethodType(_to_numpy, self)
+
+
+def _to_numpy(array: Array, dtype: Any = None, copy: bool = False) -> Any:
+    """As `get`, under the name that matplotlib and pandas look for."""
+    return np.asarray(memory.export([array], asked=False)[0], dtype)
 
 
 def _for_gpus(name: str) -> Any:

@@ -88,7 +88,7 @@ def main() -> None:
     if options.profile or options.device is not None:
         in_every_thread()
     module = sys.modules["__main__"] = ModuleType("__main__")
-    vars(module).update(__builtins__=builtins, __annotations__={})
+    vars(module).update({"__annotations__": {}} if sys.version_info < (3, 14) else {}, __builtins__=builtins)
     try:
         if is_script:
             path = os.path.join(os.getcwd(), rest[0])

@@ -23,6 +23,7 @@ from types import CodeType
 from typing import Any
 
 from lazyarr.core.boundary import callee, container, returned, surrendered
+from lazyarr.interop.reach import codes
 
 _HOOKS = {f"\0lazyarr {hook.__name__}": hook for hook in (callee, container, returned, surrendered)}
 # Their text may be read, as after `from __future__ import annotations`.
@@ -104,21 +105,14 @@ def _with_hooks(code: CodeType) -> CodeType:
     return code.replace(co_consts=tuple(constants))
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from _codes(constant)
-
-
 @functools.lru_cache(256)
 def as_written(code: CodeType) -> CodeType:
     """The same without the boundary, for a compiler of bytecode. It is made again from the source."""
-    if not any(x is hook for each in _codes(code) for x in each.co_consts for hook in _HOOKS.values()):
+    if not any(x is hook for each in codes(code) for x in each.co_consts for hook in _HOOKS.values()):
         return code
     source = "".join(linecache.getlines(code.co_filename))
     with warnings.catch_warnings(action="ignore"):  # They have been given once.
         module = compile(source, code.co_filename, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    namesakes = [x for x in _codes(module) if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
+    namesakes = [x for x in codes(module) if (x.co_name, x.co_firstlineno) == (code.co_name, code.co_firstlineno)]
     places = set(code.co_positions())
     return min(namesakes, key=lambda x: len(places.symmetric_difference(x.co_positions())), default=code)

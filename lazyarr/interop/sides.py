@@ -15,7 +15,7 @@ import numpy as np
 
 from lazyarr.core.boundary import Side
 from lazyarr.core.context import answers
-from lazyarr.frontend.array import Array, Scalar, ndarray
+from lazyarr.frontend.array import Array, ndarray
 from lazyarr.frontend.exchange import memory
 
 # These hold objects or apply operators to them, and never look at their memory. Arrays stay lazy in them.
@@ -51,5 +51,5 @@ def _side_of_home(owns: Callable[[dict[str, Any]], bool], thing: Any) -> Side:
 def numpys_own(value: Any) -> Any:
     """For an array, a scalar or a function of ours, or the class of arrays."""
     if isinstance(value, Array):
-        return memory.read(value) if isinstance(value, Scalar) else memory.pin(value, for_good=False)
+        return memory.on_loan(value)
     return np.ndarray if value is ndarray else vars(value).get("_original", value)

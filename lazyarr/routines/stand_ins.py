@@ -16,7 +16,7 @@ import numpy as np
 from lazyarr.core.arguments import MAX_NESTING, is_searched
 from lazyarr.core.context import limits
 from lazyarr.frontend.api.results import map_arrays
-from lazyarr.frontend.array import Array, Scalar, numpy_type
+from lazyarr.frontend.array import Array, numpy_type
 from lazyarr.frontend.exchange import memory
 
 _KEEPING_MODULES = frozenset({"numpy.lib.recfunctions", "numpy.ma", "numpy.rec"})
@@ -27,7 +27,7 @@ _CALLERS = ("assert_no_", "assert_raises", "assert_warns")
 
 def _lent(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Array):
-        return memory.read(value) if isinstance(value, Scalar) else memory.pin(value, for_good=False)
+        return memory.on_loan(value)
     if is_searched(value) and depth < MAX_NESTING:
         items = [_lent(x, depth + 1) for x in value]
         return value if all(new is old for new, old in zip(items, value)) else type(value)(items)

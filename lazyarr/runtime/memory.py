@@ -22,13 +22,15 @@ pack_word = struct.Struct("QQ").pack  # an address, and the size in bytes that c
 
 def require_room(nbytes: int, purpose: str, unwritten: int = 0) -> None:
     """So many bytes to write to, beside address space that stays `unwritten`, which a limit on data does not count."""
-    if not (has_room(nbytes) and _has_addresses(nbytes, unwritten)):
+    if not _fits(nbytes, unwritten):
         pool.idle.clear()
-        if not (has_room(nbytes) and _has_addresses(nbytes, unwritten)):
+        if not _fits(nbytes, unwritten):
             raise MemoryError(f"unable to allocate {nbytes + unwritten:,} bytes to {purpose}")
 
 
-def _has_addresses(nbytes: int, unwritten: int) -> bool:
+def _fits(nbytes: int, unwritten: int) -> bool:
+    if not has_room(nbytes):
+        return False
     if unwritten:
         import mmap
 

@@ -145,7 +145,7 @@ def _set(array: Array, key: Any, value: Any) -> None:
         return
     if _assign_masked(array, items, value):
         return
-    if not (policy.scatters_now(0, array.size, adds=False) or _is_for_numpy(array, items)):
+    if not (policy.compacts_now() or _is_for_numpy(array, items)):
         # NumPy walks an index in the order of its memory, which decides the last of several writes to an element.
         tables = [x for x in items if isinstance(x, Array) and x.ndim > 1 and x.dtype != BOOL]
         reordered = not tapes and not all(x.flags.c_contiguous for x in tables)

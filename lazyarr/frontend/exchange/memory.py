@@ -113,6 +113,11 @@ def pin(array: Array, for_good: bool = True) -> NDArray[Any]:
         return host
 
 
+def on_loan(array: Array) -> Any:
+    """NumPy's own scalar, or its array on the same memory for as long as the borrower keeps that."""
+    return read(array) if isinstance(array, Scalar) else pin(array, for_good=False)
+
+
 def copy_in(host: NDArray[Any]) -> Array:
     """An array with the values that `host` has now."""
     if policy.is_kernel_sized(host.size, host.dtype) and 0 not in host.strides:

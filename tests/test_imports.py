@@ -5,11 +5,8 @@ import graphlib
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-# The operators of a value call the builder that made it. Type checkers see the packages written with lazyarr's names.
-FOR_TYPES_ONLY = {
-    ("lazyarr.ir.ssa", "lazyarr.ir.builder"),
-    *(("lazyarr", f"lazyarr.{name}") for name in ("sparse", "packed", "mesh")),
-}
+# These three are written with lazyarr's own names, among which type checkers must find them.
+FOR_TYPES_ONLY = {("lazyarr", f"lazyarr.{name}") for name in ("sparse", "packed", "mesh")}
 
 
 def imports(folder):

@@ -12,7 +12,7 @@ from lazyarr.routines import TOPICS
 TOPIC_MODULES = {f"routines.{topic}" for topic in TOPICS}
 # Each of these is a module or a package.
 ENGINE = ["engine.evaluation", "engine.cuts", "engine.unfused", "engine.stored", "runtime.disk"]
-COMPILER = ["codegen", "fusion", "engine.planning", "ir.builder", "ops.expansions", "runtime.cpu"]
+COMPILER = ["codegen", "fusion", "engine.planning", "ir.ssa", "ops.expansions", "runtime.cpu"]
 RARE = [
     "extending",
     "autodiff",

@@ -27,8 +27,8 @@ from lazyarr.frontend.recording.tracking import is_tracked, no_derivative
 from lazyarr.graph.layout import Shape, memory_order, packed
 from lazyarr.graph.node import REDUCE, SCAN, Node, Reduction
 from lazyarr.ir import types
-from lazyarr.ir.builder import Builder
 from lazyarr.ir.nests import PARALLEL, REDUCED, SCANNED
+from lazyarr.ir.ssa import Builder
 from lazyarr.ops import reducers
 from lazyarr.ops.elements import COMPUTED, DType, Element
 from lazyarr.ops.reducers import Reducer, State

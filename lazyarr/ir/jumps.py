@@ -10,8 +10,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from lazyarr.ir.builder import Builder
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Builder, Value
 from lazyarr.ir.types import BUFFER, I64, VOID, Type
 
 

@@ -1,6 +1,7 @@
 """Passes over SSA functions. Sharing and hoisting need none: the builder does both."""
 
-from lazyarr.ir.ssa import EFFECTS, PRIMITIVES, Block, Function, Value
+from lazyarr.ir.primitives import EFFECTS, PRIMITIVES
+from lazyarr.ir.ssa import Block, Function, Value
 
 # A C library call, made for each lane in turn, in units of one vector addition.
 LIBM_COST = 200

@@ -9,8 +9,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import NamedTuple
 
-from lazyarr.ir.builder import Builder, Values
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Builder, Value, Values
 from lazyarr.ir.types import BUFFER, I32, I64, U32, VOID, Type
 
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from lazyarr.ir import InvalidIR
 from lazyarr.ir.kernel import Output, Phase, Term
 from lazyarr.ir.nests import span
-from lazyarr.ir.ssa import COMPARISONS, PRIMITIVES, Block, Function, Value
+from lazyarr.ir.primitives import COMPARISONS, PRIMITIVES
+from lazyarr.ir.ssa import Block, Function, Value
 from lazyarr.ir.types import BOOL, BUFFER, I32, I64, U32, VOID, Type
 
 # The leading operands of these instructions have fixed types and are uniform.

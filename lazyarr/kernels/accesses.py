@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lazyarr.codegen.common.storage import decode, encode, load_element, store_element, width_of
-from lazyarr.ir.builder import Values
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.types import BOOL, I64, U64
 from lazyarr.kernels.divergence import KEPT, Flow
 from lazyarr.kernels.frames import Surroundings, updated

@@ -22,10 +22,9 @@ from lazyarr.codegen.cpu.builder import CpuBuilder
 from lazyarr.core.buffer import adopt, allocate
 from lazyarr.core.context import current
 from lazyarr.core.tasks import STOP_FLAG, run_tasks
-from lazyarr.ir.builder import Values
 from lazyarr.ir.jumps import JumpingBuilder
 from lazyarr.ir.passes import remove_dead_code
-from lazyarr.ir.ssa import UNALIASED, Function, Value
+from lazyarr.ir.ssa import UNALIASED, Function, Value, Values
 from lazyarr.ir.target import Target
 from lazyarr.ir.types import BOOL, BUFFER, F64, I64, U8, VOID
 from lazyarr.ir.verifier import verify

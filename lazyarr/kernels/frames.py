@@ -7,9 +7,8 @@ import hashlib
 from collections.abc import Callable, Sequence
 
 from lazyarr.codegen.common.storage import load_element, store_element
-from lazyarr.ir.builder import Values
 from lazyarr.ir.jumps import JumpingBuilder
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.types import BOOL, I64
 from lazyarr.kernels.stages import SLOT_BYTES, Routine, Stages
 from lazyarr.ops.elements import COMPUTED, DType, Element, from_parts, parts

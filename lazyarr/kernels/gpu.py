@@ -14,10 +14,9 @@ from lazyarr.codegen.gpu import c, matrices
 from lazyarr.codegen.gpu.passes import ceiling, groups_for
 from lazyarr.codegen.gpu.signature import Buffer, Call, Signature
 from lazyarr.codegen.gpu.target import Target, power_of_two_below
-from lazyarr.ir.builder import Values
 from lazyarr.ir.jumps import JumpingBuilder
 from lazyarr.ir.passes import remove_dead_code
-from lazyarr.ir.ssa import Function, Value
+from lazyarr.ir.ssa import Function, Value, Values
 from lazyarr.ir.threads import Space, ThreadBuilder
 from lazyarr.ir.types import F64, I32, I64, U8, U16, U32
 from lazyarr.ir.verifier import verify

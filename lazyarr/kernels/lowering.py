@@ -9,8 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from lazyarr.ir.builder import Values
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.types import BOOL, I64
 from lazyarr.kernels.accesses import Accesses, Line
 from lazyarr.kernels.divergence import Again, Flow, is_certain

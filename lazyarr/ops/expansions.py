@@ -8,8 +8,7 @@ from functools import cache, partial
 from typing import Any, TypeAlias
 
 from lazyarr.ir import passes
-from lazyarr.ir.builder import Builder
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Builder, Value
 from lazyarr.ir.types import BOOL
 from lazyarr.ops import casts, complexes, elementary, floats, half, integers, pcg, powers, relaxed
 from lazyarr.ops import complex_exponentials as exponentials

@@ -6,8 +6,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from lazyarr.ir.builder import Builder
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Builder, Value
 from lazyarr.ir.types import F32, F64, I64
 from lazyarr.ops import expansions
 from lazyarr.ops.elementary.exact import two_sum

@@ -10,8 +10,7 @@ import functools
 import math
 from collections.abc import Sequence
 
-from lazyarr.ir.builder import Builder, Values
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Builder, Value, Values
 from lazyarr.ir.types import BOOL, I32, I64, Type
 from lazyarr.ops.elements import COMPUTED, DType, Element, from_parts, parts
 from lazyarr.ops.table import Resumable

@@ -48,8 +48,7 @@ print(json.dumps({
 }))
 """
 COMPILER = [
-    f"lazyarr.{name}"
-    for name in "fusion codegen ops.expansions ops.elementary ops.reducers ir.builder ir.kernel ir.ssa".split()
+    f"lazyarr.{name}" for name in "fusion codegen ops.expansions ops.elementary ops.reducers ir.kernel ir.ssa".split()
 ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.ir.builder import Builder
+from lazyarr.ir.ssa import Builder
 
 RNG = np.random.default_rng(7)
 REALS, UNIT = RNG.uniform(-9, 9, 101), RNG.uniform(0.05, 0.95, 101)

@@ -1,9 +1,9 @@
 import pytest
 
 from lazyarr.ir import InvalidIR
-from lazyarr.ir.builder import Builder
 from lazyarr.ir.passes import remove_dead_code
 from lazyarr.ir.printer import format_function
+from lazyarr.ir.ssa import Builder
 from lazyarr.ir.types import BOOL, BUFFER, F32, F64, I8, I64
 from lazyarr.ir.verifier import verify
 

@@ -6,8 +6,8 @@ import platform
 import numpy as np
 
 from lazyarr.codegen.cpu.llvm import emit
-from lazyarr.ir.builder import Builder
 from lazyarr.ir.passes import remove_dead_code
+from lazyarr.ir.ssa import Builder
 from lazyarr.ir.target import Target
 from lazyarr.ir.types import BOOL, BUFFER, I64, Type
 from lazyarr.ir.verifier import verify

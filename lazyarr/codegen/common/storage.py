@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from lazyarr.ir.builder import Values
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.types import BOOL, U8, U64, Type
 from lazyarr.ops import half
 from lazyarr.ops.elements import COMPUTED, STORED, DType, Element, from_parts, parts

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lazyarr.codegen.cpu.signature import Signature
-from lazyarr.ir.builder import Builder, Values
-from lazyarr.ir.ssa import Operand, Value
+from lazyarr.ir.ssa import Builder, Operand, Value, Values
 from lazyarr.ir.types import BOOL, I64, Type
 from lazyarr.ops import table
 from lazyarr.ops.table import Resumable

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from lazyarr.ir.builder import Builder
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Builder, Value
 from lazyarr.ir.target import Target
 from lazyarr.ir.types import F64, I64, U64, Type
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lazyarr.codegen.cpu.builder import CpuBuilder
-from lazyarr.ir.builder import Builder, Values
-from lazyarr.ir.ssa import Operand, Value
+from lazyarr.ir.ssa import Builder, Operand, Value, Values
 from lazyarr.ir.types import BUFFER, I64, Type
 
 # In the control block: the size of each thread's scratch space, and a flag for an access out of bounds.

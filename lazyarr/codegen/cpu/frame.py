@@ -14,9 +14,8 @@ from lazyarr.codegen.cpu import batches
 from lazyarr.codegen.cpu.builder import CpuBuilder
 from lazyarr.codegen.cpu.checks import CheckedBuilder
 from lazyarr.codegen.cpu.signature import EXTENT, LOOP_FIELDS, PERIOD, TILE_SIZE, TILES, Pattern, Signature, TermCode
-from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import WORD_BYTES
-from lazyarr.ir.ssa import Operand, Value
+from lazyarr.ir.ssa import Operand, Value, Values
 from lazyarr.ir.target import Target
 from lazyarr.ir.types import BOOL, BUFFER, I64, U8, U64, Type
 from lazyarr.ops import expansions, table

@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from lazyarr.codegen.common.bands import Band
-from lazyarr.ir.builder import Builder
 from lazyarr.ir.kernel import Phase
 from lazyarr.ir.nests import PARALLEL, REDUCED
+from lazyarr.ir.ssa import Builder
 from lazyarr.ir.target import MAX_SHUFFLED_STEP, Target
 from lazyarr.ir.tiles import REDUCTION_LANES, TILE
 from lazyarr.ir.types import BOOL

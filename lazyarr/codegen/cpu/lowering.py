@@ -7,9 +7,8 @@ from lazyarr.codegen.cpu.frame import Frame, Point
 from lazyarr.codegen.cpu.reductions import lower_reduction
 from lazyarr.codegen.cpu.scans import lower_scan
 from lazyarr.codegen.cpu.signature import OutputCode, Signature
-from lazyarr.ir.builder import Values
 from lazyarr.ir.passes import remove_dead_code
-from lazyarr.ir.ssa import Function, Value
+from lazyarr.ir.ssa import Function, Value, Values
 from lazyarr.ir.target import Target
 from lazyarr.ir.types import I64
 from lazyarr.ir.verifier import verify

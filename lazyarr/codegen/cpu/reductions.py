@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lazyarr.codegen.cpu.frame import Frame, Point
 from lazyarr.codegen.cpu.signature import OutputCode
-from lazyarr.ir.builder import Values
 from lazyarr.ir.nests import PARALLEL, REDUCED
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.tiles import RUN
 from lazyarr.ir.types import BOOL, I64, U8, U64
 from lazyarr.ops.elements import parts

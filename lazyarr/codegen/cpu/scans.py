@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from lazyarr.codegen.cpu.frame import Frame, Point
 from lazyarr.codegen.cpu.signature import OutputCode
-from lazyarr.ir.builder import Values
 from lazyarr.ir.nests import SCANNED
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.types import I64
 from lazyarr.ops.elements import Element, parts
 from lazyarr.ops.reducers import Monoid, reducer

@@ -12,9 +12,8 @@ from lazyarr.codegen.gpu import images
 from lazyarr.codegen.gpu.passes import SCRATCH
 from lazyarr.codegen.gpu.signature import ALIGNED, ONE, ZERO, Signature
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import Access, Phase, Term
-from lazyarr.ir.ssa import Operand, Value
+from lazyarr.ir.ssa import Operand, Value, Values
 from lazyarr.ir.threads import Space, Vector
 from lazyarr.ir.types import I32, I64, U32, U64, Type
 from lazyarr.ops import expansions

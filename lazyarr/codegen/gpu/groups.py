@@ -14,9 +14,8 @@ from typing import NamedTuple
 from lazyarr.codegen.common.storage import from_word, to_word
 from lazyarr.codegen.gpu.frame import Frame, Point, Runs
 from lazyarr.codegen.gpu.passes import EXCHANGED_WORDS, Part
-from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import Access, Phase
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.threads import Space
 from lazyarr.ir.tiles import RUN
 from lazyarr.ir.types import U32, U64

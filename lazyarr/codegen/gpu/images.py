@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lazyarr.ir.builder import Values
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.threads import Helper, ThreadBuilder
 from lazyarr.ir.types import BOOL, I32, U32, U64, Type
 

@@ -9,10 +9,9 @@ from lazyarr.codegen.gpu.frame import Frame, Point, Share
 from lazyarr.codegen.gpu.passes import SCRATCH, Part, exchange_bytes
 from lazyarr.codegen.gpu.signature import Signature
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.ir.builder import Values
 from lazyarr.ir.nests import PARALLEL, REDUCED
 from lazyarr.ir.passes import remove_dead_code
-from lazyarr.ir.ssa import Function, Value
+from lazyarr.ir.ssa import Function, Value, Values
 from lazyarr.ir.threads import Space
 from lazyarr.ir.types import U8
 from lazyarr.ir.verifier import verify

@@ -15,10 +15,9 @@ from lazyarr.codegen.gpu.passes import Part, Pass, ceiling, groups_for
 from lazyarr.codegen.gpu.signature import ALIGNED, ONE, ZERO
 from lazyarr.codegen.gpu.target import Target
 from lazyarr.codegen.gpu.tiles import for_each_cell, for_each_tile
-from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.nests import PARALLEL, REDUCED
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.threads import Helper, Space, ThreadBuilder
 from lazyarr.ir.types import F32, U16
 

@@ -26,10 +26,9 @@ from lazyarr.codegen.gpu.passes import (
     with_loop,
 )
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import Phase
 from lazyarr.ir.nests import PARALLEL, SCANNED
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.tiles import SHORT_REDUCTION
 from lazyarr.ops.reducers import Monoid
 

@@ -10,10 +10,9 @@ from lazyarr.codegen.common.storage import decode, encode, from_word, load_eleme
 from lazyarr.codegen.gpu.frame import Frame, Point
 from lazyarr.codegen.gpu.passes import NO_SLOT, Allocate, Part, Pass, aligned, ceiling, groups_for
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import Access, Output, Phase, Term
 from lazyarr.ir.nests import PARALLEL, REDUCED, dense_strides
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.threads import Space
 from lazyarr.ir.tiles import SHORT_REDUCTION
 from lazyarr.ir.types import F64, U32, U64

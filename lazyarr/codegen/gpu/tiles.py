@@ -14,10 +14,9 @@ from lazyarr.codegen.gpu.groups import Bundle, flat
 from lazyarr.codegen.gpu.passes import Part, Pass, aligned, ceiling, groups_for, moved_last
 from lazyarr.codegen.gpu.signature import ALIGNED, ONE, ZERO
 from lazyarr.codegen.gpu.target import Target, power_of_two_below
-from lazyarr.ir.builder import Values
 from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.nests import PARALLEL, REDUCED
-from lazyarr.ir.ssa import Value
+from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.threads import Space
 from lazyarr.ir.tiles import RUN
 from lazyarr.ir.types import U8

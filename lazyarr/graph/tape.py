@@ -59,7 +59,9 @@ class History:
         cuts: dict[int, list[tuple[Node, ...]]] = {}
         for node, (kind, attr, args) in self.forms.items():
             if kind == CHECKPOINT:
-                attr = cuts.setdefault(id(attr), [all_renamed(cut) for cut in attr])
+                if id(attr) not in cuts:  # All that outlive one stretch share its cuts.
+                    cuts[id(attr)] = [all_renamed(cut) for cut in attr]
+                attr = cuts[id(attr)]
             copy.forms[renamed.get(node, node)] = Form(kind, attr, all_renamed(args))
         copy.pauses = self.pauses
         return copy

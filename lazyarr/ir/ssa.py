@@ -403,15 +403,14 @@ class Builder:
         self._block, self._floor = outer
 
     def _close(self, op: str, args: tuple[Value, ...], regions: tuple[Block, ...], like: Values) -> list[Value]:
+        """Place a loop or a branch, which moves out like any pure instruction unless it is pinned. Give its results."""
         block = self._block
         if any(region.pinned for region in regions):
             block.pinned = True
         else:
-            used = [x for region in regions for value in region.walk() for x in value.args]
-            used += [
-                x for region in regions for value in region.walk() for inner in value.regions for x in inner.results
-            ]
-            used += [*args, *(x for region in regions for x in region.results)]
+            inside = [value for region in regions for value in region.walk()]
+            nested = [*regions, *(region for value in inside for region in value.regions)]
+            used = [*args, *(x for value in inside for x in value.args), *(x for each in nested for x in each.results)]
             block = max((self._floor, *(x.block for x in used if x.block.open)), key=lambda x: x.depth)
         owner = self._append(block, op, VOID, args, None, False)
         owner.regions = regions

@@ -15,6 +15,7 @@ from lazyarr.ops import complex_exponentials as exponentials
 from lazyarr.ops import complex_inverses as inverses
 from lazyarr.ops.casts import truth
 from lazyarr.ops.elementary import special
+from lazyarr.ops.elementary.bits import top_bit
 from lazyarr.ops.elements import COMPUTED, Complex, DType, Element, from_parts, parts
 from lazyarr.ops.table import ADDED, SCIPY_SPECIAL
 
@@ -89,7 +90,7 @@ ROWS: dict[str, Row] = {
     "absolute": {"bu": _same, "ief": operator.abs, "c": complexes.absolute},
     "fabs": {"ef": operator.abs},
     "sign": {"iu": integers.sign, "ef": floats.sign, "c": complexes.sign},
-    "signbit": {"ef": floats.signbit},
+    "signbit": {"ef": top_bit},
     "copysign": {"ef": floats.copysign},
     "heaviside": {"ef": floats.heaviside},
     # Rounding and the floating-point format

@@ -27,10 +27,6 @@ def isfinite(x: Value) -> Value:
     return abs(x) < math.inf
 
 
-def signbit(x: Value) -> Value:
-    return x.bitcast(x.type.signed) < 0
-
-
 def copysign(x: Value | float, sign: Value) -> Value:
     return sign.builder.apply("copysign", x, sign)
 

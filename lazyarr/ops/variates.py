@@ -125,9 +125,11 @@ def _raised_gamma(counter: Counter, shape: Value) -> tuple[Value, Value]:
 
 def gamma(counter: Counter, shape: Value) -> Value:
     builder, (raised, lowering) = shape.builder, _raised_gamma(counter, shape)
-    return builder.rarely(shape < 1, lambda: [builder.select(shape > 0, raised * exp(-lowering / shape), 0)], [raised])[
-        0
-    ]
+
+    def lowered() -> list[Value]:
+        return [builder.select(shape > 0, raised * exp(-lowering / shape), 0)]
+
+    return builder.rarely(shape < 1, lowered, [raised])[0]
 
 
 def beta(counter: Counter, a: Value, b: Value) -> Value:

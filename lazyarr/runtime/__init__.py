@@ -1,4 +1,4 @@
-"""Runs kernels on the CPU: memory, threads, machine code and its cache."""
+"""Runs kernels on the CPU, OpenCL and CUDA, behind one `interface`: their memory, their code and its cache."""
 
 import time
 

@@ -22,7 +22,6 @@ def share_threads(allowed: int) -> None:
         return
     config.restype = ctypes.c_char_p
     slots = re.search(rb"MAX_THREADS=(\d+)", config())
-    if slots and 1 < count() <= min(
-        allowed or available_cores(), int(slots[1]) // 2
-    ):  # Its threads and ours each need a slot.
+    # Its threads and ours each need a slot.
+    if slots and 1 < count() <= min(allowed or available_cores(), int(slots[1]) // 2):
         host_threads(ctypes.cast(setter, ctypes.c_void_p).value or 0, count(), int(slots[1]))

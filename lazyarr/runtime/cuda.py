@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyarr.codegen.gpu import target as targets
-from lazyarr.codegen.gpu.c import ENTRY, table_name
+from lazyarr.codegen.gpu.c import table_name
 from lazyarr.codegen.gpu.images import CHANNELS, Image
 from lazyarr.codegen.gpu.signature import Call, Signature
+from lazyarr.ir.target import ENTRY
 from lazyarr.ir.threads import Space
 from lazyarr.runtime import cuda_images
 from lazyarr.runtime.cuda_driver import DEFAULT_STREAM, DriverError, api, checked

@@ -22,6 +22,7 @@ from lazyarr.codegen.gpu.passes import FAULTS
 from lazyarr.codegen.gpu.program import Program
 from lazyarr.codegen.gpu.signature import Call, Signature
 from lazyarr.codegen.gpu.target import Target, power_of_two_below
+from lazyarr.ir.kernel import WORD_BYTES
 from lazyarr.ir.ssa import Function
 from lazyarr.ir.threads import Space
 from lazyarr.ir.types import F64
@@ -31,7 +32,6 @@ from lazyarr.runtime.gpu_memory import Block, DeviceBuffer, Pool, transfer
 from lazyarr.runtime.interface import Device
 from lazyarr.runtime.job import Job, Listing
 
-_WORD = 16
 _FAULT = struct.Struct("i4xq")
 _serials = itertools.count()
 
@@ -219,6 +219,8 @@ class _Launch(NamedTuple):
 
 
 class Executable:
+    """The launches of a job. A run has a word for each of its slots, then its temporaries, then its images."""
+
     def __init__(self, device: Gpu, job: Job, target: Target) -> None:
         program = Program(target, job.kernels, job.overwrites, job.nbytes)
         self.device, self.temporaries, self.faults = device, program.temporaries, program.faults
@@ -226,7 +228,7 @@ class Executable:
         self.slots = [slot for slot in dict.fromkeys(used) if slot >= 0]
         self.compile_seconds = [0.0] * len(job.kernels)
         self.images = program.placement.images
-        starts = {slot: number * _WORD for number, slot in enumerate([*self.slots, *self.temporaries, *self.images])}
+        starts = {slot: k * WORD_BYTES for k, slot in enumerate([*self.slots, *self.temporaries, *self.images])}
         self.launches = []
         for number, call in program.calls:
             start = time.perf_counter()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import marshal
 import os
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found, unused-ignore]
 
@@ -13,10 +13,7 @@ from lazyarr.ops.elements import DType
 from lazyarr.runtime import interrupts, loader
 from lazyarr.runtime.loop_files import LEVELS, key_of, library_path
 
-if TYPE_CHECKING:
-    from lazyarr.runtime.loader import Code
-
-Loop: TypeAlias = "tuple[Code, bytes, int, int]"  # with its table, its lanes and its cost
+Loop = tuple[loader.Code, bytes, int, int]  # with its table, its lanes and its cost
 
 
 @functools.cache

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazyarr.codegen.gpu import target as targets
-from lazyarr.codegen.gpu.c import ENTRY
 from lazyarr.codegen.gpu.images import CHANNELS, Image
 from lazyarr.codegen.gpu.signature import Call, Signature
+from lazyarr.ir.target import ENTRY
 from lazyarr.runtime.device import Found, Unavailable
 from lazyarr.runtime.gpu import Gpu, GroupTooLarge, Rejected
 from lazyarr.runtime.gpu_memory import Block, DeviceBuffer, transfer

@@ -5,14 +5,11 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from lazyarr.core.buffer import Buffer, allocate
+from lazyarr.runtime.gpu import Gpu
 from lazyarr.runtime.gpu_memory import MIN_BLOCK, DeviceBuffer, transfer
 from lazyarr.runtime.memory import pack_word
-
-if TYPE_CHECKING:
-    from lazyarr.runtime.gpu import Gpu
 
 # A device's window reaches beyond its share on each side by one part in so many of the buffer, which is for halos.
 MARGIN = 16

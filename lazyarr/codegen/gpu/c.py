@@ -13,10 +13,9 @@ from collections.abc import Callable, Sequence
 from lazyarr.codegen.gpu.dialects import DIALECTS
 from lazyarr.codegen.gpu.target import TABLE_BYTES, Target
 from lazyarr.ir.ssa import Block, Function, Value
+from lazyarr.ir.target import ENTRY
 from lazyarr.ir.threads import Space, Vector
 from lazyarr.ir.types import BOOL, BUFFER, F32, I32, U8, U16, U32, U64, Type
-
-ENTRY = "entry"
 
 _WRAPPING = {"add": "+", "sub": "-", "mul": "*"}
 _OPERATORS = _WRAPPING | {"div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}

@@ -13,11 +13,10 @@ from typing import NamedTuple
 from lazyarr.codegen.gpu import tiles
 from lazyarr.codegen.gpu.images import Image
 from lazyarr.codegen.gpu.passes import collapsed
-from lazyarr.codegen.gpu.target import Target
+from lazyarr.codegen.gpu.target import WARP, Target
 from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.nests import PARALLEL
 
-WARP = 32
 LINE_BYTES, PATCH_ROWS = 128, 4
 
 

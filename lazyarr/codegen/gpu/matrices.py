@@ -13,7 +13,7 @@ from lazyarr.codegen.common.storage import encode
 from lazyarr.codegen.gpu.frame import Frame, Point
 from lazyarr.codegen.gpu.passes import Part, Pass, ceiling, groups_for
 from lazyarr.codegen.gpu.signature import ALIGNED, ONE, ZERO
-from lazyarr.codegen.gpu.target import Target
+from lazyarr.codegen.gpu.target import WARP, Target
 from lazyarr.codegen.gpu.tiles import for_each_cell, for_each_tile
 from lazyarr.ir.kernel import Access, Phase
 from lazyarr.ir.nests import PARALLEL, REDUCED
@@ -21,7 +21,7 @@ from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.threads import Helper, Space, ThreadBuilder
 from lazyarr.ir.types import F32, U16
 
-WARP, FRAGMENT = 32, 16
+FRAGMENT = 16
 # A fragment and each of its rows start at a multiple of so many bytes.
 ALIGNMENT = 32
 SUMS = FRAGMENT * FRAGMENT // WARP  # in each thread
@@ -141,10 +141,8 @@ def lower_product(frame: Frame) -> None:
     rows, columns, length = (frame.number(at) for at in phase.extents[-3:])
     factors = _factors(phase, ZERO)
     assert factors
-    warp, right_tile = (
-        frame.quotient(frame.thread, WARP),
-        builder.advance(U16, frame.local, frame.const(SIDE * LEFT_ROW)),
-    )
+    warp = frame.quotient(frame.thread, WARP)
+    right_tile = builder.advance(U16, frame.local, frame.const(SIDE * LEFT_ROW))
     own_row, own_columns = (warp >> 1) * FRAGMENT, [((warp & 1) * 2 + k) * FRAGMENT for k in range(2)]
 
     def bring(term: int, loop: int, corner: Point, tile: Value, cell: Callable[[Value, Value], Value]) -> None:

@@ -15,8 +15,8 @@ from lazyarr.ir.nests import PARALLEL, dense_strides
 from lazyarr.ops.elements import DType
 from lazyarr.ops.reducers import Reducer, reducer
 
-# Slots of our own: that of `index` terms, a team's scratch space, the records of faults, and then temporaries.
-NO_SLOT, SCRATCH, FAULTS, TEMPORARIES = -1, -2, -3, -4
+# Slots of our own, below `NO_SLOT`: a team's scratch space, the records of faults, and then temporaries.
+SCRATCH, FAULTS, TEMPORARIES = -2, -3, -4
 VECTOR_BYTES = 16
 # Threads exchange states through local memory so many words at a time.
 EXCHANGED_WORDS = 4
@@ -43,6 +43,7 @@ class Pass(NamedTuple):
     | rows | form teams, each of which runs every part on one index of the `shared` loops at a time |
     | scan, totals | the same, where a team scans a block of a row, or only finds its total |
     | transpose, contraction | bring tiles of the last two parallel loops through local memory |
+    | matrix | the same, for a product of float16 on the matrix units |
     | bins | scatter into a copy of the target in local memory, and add that to the target |
     | copies | scatter in order, each into a copy of its own if there are several |
     """

@@ -8,9 +8,9 @@ import numpy as np
 
 from lazyarr.codegen.common.storage import decode, encode, from_word, load_element, store_element, to_word
 from lazyarr.codegen.gpu.frame import Frame, Point
-from lazyarr.codegen.gpu.passes import NO_SLOT, Allocate, Part, Pass, aligned, ceiling, groups_for
+from lazyarr.codegen.gpu.passes import Allocate, Part, Pass, aligned, ceiling, groups_for
 from lazyarr.codegen.gpu.target import Target
-from lazyarr.ir.kernel import Access, Output, Phase, Term
+from lazyarr.ir.kernel import NO_SLOT, Access, Output, Phase, Term
 from lazyarr.ir.nests import PARALLEL, REDUCED, dense_strides
 from lazyarr.ir.ssa import Value, Values
 from lazyarr.ir.threads import Space

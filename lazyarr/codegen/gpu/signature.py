@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from lazyarr.codegen.common.pruning import pruned
 from lazyarr.codegen.gpu.images import Image
-from lazyarr.codegen.gpu.passes import NO_SLOT, SCRATCH, Part, Pass, is_aligned
+from lazyarr.codegen.gpu.passes import SCRATCH, Part, Pass, is_aligned
 from lazyarr.codegen.gpu.target import TABLE_BYTES, Target
-from lazyarr.ir.kernel import Access, Phase, Term
+from lazyarr.ir.kernel import NO_SLOT, Access, Phase, Term
 from lazyarr.ir.nests import span
 from lazyarr.ir.threads import Space
 

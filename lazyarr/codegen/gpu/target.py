@@ -7,6 +7,8 @@ from typing import NamedTuple
 from lazyarr.ir.threads import ThreadBuilder
 
 GROUP_SIZE = 256
+# So many of NVIDIA's threads run in step.
+WARP = 32
 # With more local memory for each, too few groups run at once.
 MAX_LOCAL_BYTES = 32 << 10
 # The most that one buffer in constant memory may have: the size of NVIDIA's innermost cache for it.

@@ -79,10 +79,8 @@ def schedule_transpose(phase: Phase, target: Target) -> Pass | None:
     loops = [d for strides in far for d, stride in enumerate(strides) if stride == 1 and phase.extents[d] >= SIDE // 2]
     if not loops:
         return None
-    phase, staged = (
-        moved_last(phase, loops[0], len(phase.extents) - 1),
-        [x for x in strided if x.strides[loops[0]] == 1],
-    )
+    staged = [x for x in strided if x.strides[loops[0]] == 1]
+    phase = moved_last(phase, loops[0], len(phase.extents) - 1)
     return _tiled("transpose", phase, SIDE, _tile_bytes(staged, SIDE * (SIDE + 1)), target)
 
 

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from lazyarr.frontend.api.results import MAX_NESTING
+from lazyarr.core.exporting import MAX_NESTING
 
 
 def _is_record(tree: Any) -> bool:

@@ -13,7 +13,6 @@ from lazyarr.core.api cimport (
 from lazyarr.core.array cimport (
     DTYPES, View, empty_view, has_kernels, is_numpy, new_scalar, plain, retagged, types, view_of
 )
-from lazyarr.core.buffer cimport POOLED_BYTES
 from lazyarr.core.calls cimport Routine, Shortcut
 from lazyarr.core.context cimport SLOW, current, errors_raise, limits
 from lazyarr.core.layout cimport Layout, Walk, copied, packed_in, walk_of
@@ -315,13 +314,3 @@ cdef cnp.ndarray copy_of(cnp.ndarray host):
     cdef cnp.ndarray copy = new_array(host.descr, host.ndim, host.shape, NULL)
     memcpy(cnp.PyArray_DATA(copy), cnp.PyArray_DATA(host), elements(host) * host.descr.itemsize)
     return copy
-
-
-def small_copies(tree):
-    """What `get` gives for a small host array, or for a tuple or a list of them. Otherwise None."""
-    if type(tree) is types.host:
-        return copy_of(tree) if cnp.PyArray_NBYTES(tree) < POOLED_BYTES else None
-    if type(tree) is not tuple and type(tree) is not list:
-        return None
-    copies = [small_copies(item) if type(item) is types.host else None for item in tree]
-    return None if any([copy is None for copy in copies]) else type(tree)(copies)

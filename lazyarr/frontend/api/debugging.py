@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.core.exporting import MAX_NESTING
 from lazyarr.engine.profiling import user_line
 from lazyarr.engine.settings import config
-from lazyarr.frontend.api.results import MAX_NESTING, eval
+from lazyarr.frontend.api.results import eval
 from lazyarr.frontend.api.ufuncs import call
 from lazyarr.frontend.array import Array
 

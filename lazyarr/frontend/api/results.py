@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr.core.array import laid_out, result
+from lazyarr.core.exporting import map_leaves
 from lazyarr.core.recording import located, snapshot
-from lazyarr.core.shortcuts import small_copies
 from lazyarr.core.storage import State
 from lazyarr.engine.settings import check_device, fixed_to
 from lazyarr.frontend import policy
@@ -25,44 +25,31 @@ if TYPE_CHECKING:
 
 keep_on = deferred("engine.evaluation", "keep_on")
 
-MAX_NESTING = 100
+_STORED = (Array, Compact)
 
 
-def map_arrays(tree: Any, leaf: Callable[[Any], Any], depth: int = 0, kinds: Any = Array) -> Any:
-    if isinstance(tree, kinds):
-        return leaf(tree)
-    if not isinstance(tree, tuple | list | dict):
-        return tree
-    if depth > MAX_NESTING:
-        raise ValueError(f"containers are nested more than {MAX_NESTING} deep, or contain themselves")
-    if isinstance(tree, dict):
-        copy = tree.copy()
-        copy.update({key: map_arrays(value, leaf, depth + 1, kinds) for key, value in tree.items()})
-        return copy
-    items = [map_arrays(item, leaf, depth + 1, kinds) for item in tree]
-    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+def map_arrays(tree: Any, leaf: Callable[[Any], Any]) -> Any:
+    return map_leaves(tree, leaf, Array)
 
 
 def arrays_in(tree: Any) -> list[Array]:
     found: list[Array] = []
-    map_arrays(tree, found.append)
+    map_leaves(tree, found.append, Array)
     return found
 
 
 def _stored_in(tree: Any) -> list[Array]:
     found: list[Array] = []
-    map_arrays(tree, lambda x: found.extend(x._parts() if isinstance(x, Compact) else [x]), kinds=(Array, Compact))
+    map_leaves(tree, lambda x: found.extend([x] if isinstance(x, Array) else x._parts()), _STORED)
     return found
 
 
 def get(tree: Any) -> Any:
     """Compute the arrays in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
-    if (copies := small_copies(tree)) is not None:
-        return copies
     if isinstance(tree, Array):
         return memory.export([tree])[0]
     values = iter(memory.export(arrays_in(tree)))
-    return map_arrays(tree, lambda x: x.get() if isinstance(x, Compact) else next(values), kinds=(Array, Compact))
+    return map_leaves(tree, lambda x: next(values) if isinstance(x, Array) else x.get(), _STORED)
 
 
 def eval(*arrays: Any) -> None:

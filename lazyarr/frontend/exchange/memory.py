@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from lazyarr.core.array import laid_out, node_of, plain
+from lazyarr.core.array import laid_out, plain
 from lazyarr.core.array import take_over as take_over
-from lazyarr.core.buffer import POOLED_BYTES, Buffer
 from lazyarr.core.context import answers, gives_plain_scalars, lock
+from lazyarr.core.exporting import export as export
+from lazyarr.core.exporting import packed_node as packed_node
 from lazyarr.core.reading import compute as compute
 from lazyarr.core.reading import compute_nodes
 from lazyarr.core.reading import evaluate_all as evaluate_all
@@ -18,25 +16,13 @@ from lazyarr.core.reading import in_storage as in_storage
 from lazyarr.core.reading import read as read
 from lazyarr.core.recording import snapshot
 from lazyarr.frontend import policy
-from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy, is_pending
+from lazyarr.frontend.array import Array, Lazy, Scalar
 from lazyarr.frontend.exchange.borrowing import protect_array
 from lazyarr.frontend.recording import cuts  # noqa: F401
 from lazyarr.frontend.recording.tracking import is_tracked, refuse_export
-from lazyarr.graph.layout import Layout, memory_order, packed
-from lazyarr.graph.node import Node, view
-from lazyarr.ops.elements import COMPUTED
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-
-def packed_node(array: Array) -> tuple[Node, Layout]:
-    """A node of just the elements of an array, and their layout in it."""
-    node, layout = node_of(array), array._layout
-    if layout.covers(node.size):
-        return node, layout
-    order = memory_order(layout.shape, layout.strides)
-    return view(node, layout.transposed(order)), packed(layout.shape, order)
 
 
 @answers
@@ -51,39 +37,6 @@ def read_part(array: Lazy) -> NDArray[Any]:
 def for_user(value: Any) -> Any:
     """The result of a function as its caller gets it."""
     return read(value) if isinstance(value, Scalar) and gives_plain_scalars() and not is_tracked(value) else value
-
-
-def export(arrays: Sequence[Array], asked: bool = True) -> list[Any]:
-    """Compute the arrays together, as NumPy values that the caller owns."""
-    refuse_export(arrays)
-    parts = [(*packed_node(x), x._storage.device) if is_lazy(x) and is_pending(x) else None for x in arrays]
-    placed = [(part[0], part[2]) for part in parts if part]
-    handed = compute_nodes(placed, export=True, asked=asked) if placed else {}
-    taken: set[Buffer] = set()
-    values = []
-    for array, part in zip(arrays, parts):
-        if part is None:
-            values.append(owned_copy(read(array)))
-            continue
-        node, layout, _ = part
-        buffer = handed.get(node) or node.buffer
-        value = buffer.view(node.dtype, layout)
-        if isinstance(array, Scalar):
-            value = array._value = value[()]
-        elif node.buffer is not None or buffer in taken:
-            value = owned_copy(value)
-        taken.add(buffer)
-        values.append(value)
-    return values
-
-
-def owned_copy(host: Any) -> Any:
-    if type(host) is not np.ndarray:
-        return host
-    if host.nbytes < POOLED_BYTES or host.dtype not in COMPUTED or 0 in host.strides:
-        return host.copy("K")
-    node, layout = snapshot(host)  # into recycled pages
-    return node.buffer.view(node.dtype, layout)
 
 
 def writable(array: Array) -> NDArray[Any]:

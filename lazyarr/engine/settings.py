@@ -92,12 +92,6 @@ def _from_environment(name: str, least: int, most: int | None = None) -> int | N
     return _checked(name, number, least, most)
 
 
-def _switch(name: str, value: object) -> bool | None:
-    if value not in (None, False, True):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return None if value is None else bool(value)
-
-
 def _scalars(name: str, kind: str) -> str:
     if kind not in ("lazy", "numpy"):
         raise ValueError(f"{name} must be 'lazy' or 'numpy', not {kind!r}")
@@ -162,14 +156,12 @@ class config(contextlib.ContextDecorator):
         debug_nans: bool | None = None,
         fast_math: bool | None = None,
     ) -> None:
+        switches = {"fusion": fusion, "checked": checked, "debug_nans": debug_nans, "fast_math": fast_math}
         changes = {
             "device": None if device is None else check_device(device),
             "threads": None if threads is None else _checked("threads", threads, 1, MAX_THREADS),
             "eager_size": None if eager_size is None else _checked("eager_size", eager_size, 0),
-            "fusion": _switch("fusion", fusion),
-            "checked": _switch("checked", checked),
-            "debug_nans": _switch("debug_nans", debug_nans),
-            "fast_math": _switch("fast_math", fast_math),
+            **{name: bool(value) for name, value in switches.items() if value is not None},
             "scalars": None if scalars is None else _scalars("scalars", scalars),
         }
         limits.debugging |= bool(debug_nans)

@@ -121,7 +121,7 @@ def test_the_kind_of_scalars_is_checked_and_comes_from_the_environment():
     assert done == b"99999.0\n"
 
 
-@pytest.mark.parametrize(("name", "value"), [("threads", 1.5), ("fusion", "no"), ("debug_nans", "False")])
+@pytest.mark.parametrize(("name", "value"), [("threads", 1.5), ("eager_size", "0")])
 def test_an_option_of_the_wrong_type_is_named(name, value):
     with pytest.raises(TypeError, match=name):
         la.set_config(**{name: value})

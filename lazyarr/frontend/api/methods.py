@@ -319,7 +319,7 @@ def install() -> None:
             setattr(LazyScalar, name, _of_numpy_scalar(name))
     setattr(LazyScalar, "__iter__", None)  # noqa: B010
     names = (*_GENERAL, "astype", "conj", "conjugate", "copy", "flatten")
-    members = {name: _of_known_scalar(name) for name in names if hasattr(np.generic, name)}
+    members = {name: _of_known_scalar(name) if hasattr(np.generic, name) else _GENERAL[name] for name in names}
     members |= {name: _part_of_known_scalar(name) for name in ("real", "imag")}
     for known in KNOWN_SCALARS.values():
         for name, member in members.items():

@@ -118,7 +118,7 @@ class CompactArray(Compact, NDArrayOperatorsMixin):
 
     @property
     def itemsize(self) -> int:
-        """Of an element as it is read."""
+        """The size of an element as it is read, not as it is stored."""
         return self.dtype.itemsize
 
     @property
@@ -184,8 +184,8 @@ class CompactArray(Compact, NDArrayOperatorsMixin):
 
     def item(self, *index: Any) -> Any:
         phantom(self.shape).item(*index)
-        key = index[0] if len(index) == 1 else index or 0
-        return self[key if isinstance(key, tuple) else np.unravel_index(key % self.size, self.shape)].item()
+        key = (index[0] if index and isinstance(index[0], tuple) else index) or (0,)
+        return self[key if len(key) > 1 else np.unravel_index(key[0] % self.size, self.shape)].item()
 
     def tolist(self) -> Any:
         return self.get().tolist()
@@ -302,7 +302,9 @@ class CompactArray(Compact, NDArrayOperatorsMixin):
     def __pow__(self, other: Any) -> Any:
         return np.square(self) if type(other) is int and other == 2 else np.power(self, other)
 
-    def astype(self, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: bool = True) -> Any:
+    def astype(
+        self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Any:
         dtype = np.empty(0, self.dtype).astype(dtype, order, casting).dtype
         if dtype == self.dtype and not copy:
             return self

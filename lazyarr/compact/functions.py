@@ -18,12 +18,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import lazyarr
 from lazyarr.compact.windows import indices_of
-from lazyarr.core.context import errors_raise
+from lazyarr.core.context import errors_raise, lock
 from lazyarr.frontend.api.arguments import takes
 from lazyarr.frontend.api.dispatch import call_function
 from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import Array, Compact, phantom
-from lazyarr.frontend.exchange.fallback import is_foreign, name_of, writes_first
+from lazyarr.frontend.exchange.fallback import fall_back, is_foreign, name_of, writes_first
 from lazyarr.frontend.recording.operands import WEAK
 from lazyarr.ops.elements import COMPUTED, DType
 
@@ -82,7 +82,8 @@ def _routine(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) ->
 def _run_dense(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What it writes into is copied back. Any other dense copy is read-only, lest a write to a view of it be lost."""
     out = kwargs.get("out")
-    targets = [*(out if type(out) is tuple else [out]), *(args[:1] if writes_first(function) else ())]
+    first = args[:1] or list(kwargs.values())[:1]
+    targets = [*(out if type(out) is tuple else [out]), *(first if writes_first(function) else ())]
     copies: dict[int, Any] = {}
     name = "astype" if isinstance(function, Cast) else name_of(function)
 
@@ -98,15 +99,32 @@ def _run_dense(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) 
 
     given, options = dense(tuple(args)), {key: dense(value) for key, value in kwargs.items()}
     result = _ours(function, bool(copies))(*given, **options)
-    for target in targets:
-        if id(target) in copies:
-            target[...] = copies[id(target)]
-            result = target if result is copies[id(target)] else result
-    return result
+    writes = [(target, copies[id(target)]) for target in targets if id(target) in copies]
+    _write_all(writes)
+    originals = {id(copy): target for target, copy in writes}
+    if type(result) is tuple:
+        return tuple(originals.get(id(x), x) for x in result)
+    return originals.get(id(result), result)
+
+
+def _write_all(writes: Sequence[tuple[Any, Any]]) -> None:
+    """Assign each value to its compact array, or none if one is refused. A single assignment sees to that itself."""
+    with lock:
+        before = [(target._holder, target._content) for target, _ in writes[:-1]]
+        try:
+            for target, value in writes:
+                target[...] = value
+        except BaseException:
+            for holder, content in before:
+                holder.content = content
+            raise
 
 
 def _ours(function: Any, is_dense: bool) -> Any:
+    """The version of the function that takes lazy arrays."""
     owner = getattr(function, "__self__", None)
+    if isinstance(function, Cast):
+        return function
     if isinstance(function, np.ufunc):
         return wrapped(function)
     if isinstance(owner, np.ufunc):
@@ -115,8 +133,8 @@ def _ours(function: Any, is_dense: bool) -> Any:
         return getattr(function, "_implementation", function)
     if getattr(function, "__objclass__", None) is np.ndarray:
         return lambda array, *args, **kwargs: getattr(array, function.__name__)(*args, **kwargs)
-    is_numpys = getattr(function, "__module__", "").startswith("numpy")
-    return (lambda *args, **kwargs: call_function(function, args, kwargs)) if is_numpys else function
+    run = call_function if str(getattr(function, "__module__", "")).startswith("numpy") else fall_back
+    return lambda *args, **kwargs: run(function, args, kwargs)
 
 
 # Element by element
@@ -183,11 +201,9 @@ def _ufunc(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, **
         if (result := _mapped(part, operands)) is NotImplemented:
             return NotImplemented
         results.append(result)
-    for number, target in enumerate(outs):
-        if target is not None:
-            new = results[number]
-            target[...] = new if where is True else np.where(mask, new.astype(target.dtype), target)
-            results[number] = target
+    writes = [(target, new) for target, new in zip(outs, results) if target is not None]
+    _write_all([(x, new if where is True else np.where(mask, new.astype(x.dtype), x)) for x, new in writes])
+    results = [new if target is None else target for target, new in zip(outs, results)]
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 

@@ -11,7 +11,7 @@ from lazyarr.core.arguments import MAX_NESTING
 from lazyarr.core.calls import Growth
 from lazyarr.core.context import readers
 from lazyarr.frontend.api.dispatch import function_like, named_after
-from lazyarr.frontend.array import Array, Lazy
+from lazyarr.frontend.array import Array, Compact, Lazy
 from lazyarr.frontend.deferring import defer_methods
 from lazyarr.frontend.exchange.fallback import fall_back
 from lazyarr.frontend.exchange.libraries import draw_for_caller, is_called_by_library
@@ -36,7 +36,7 @@ def plain(seed: Any) -> Any:
 def _drawing(original: Callable[..., Any], bound: bool) -> Callable[..., Any]:
     def draw(*args: Any, **kwargs: Any) -> Any:
         is_plain = (shuffles and not readers) or is_called_by_library()
-        if is_plain and not any(isinstance(x, Lazy) for x in (*args, *kwargs.values())):
+        if is_plain and not any(isinstance(x, (Lazy, Compact)) for x in (*args, *kwargs.values())):
             return inner(*args, **kwargs)
         return fall_back(inner, args, kwargs) if bound else fall_back(inner.__get__(args[0]), args[1:], kwargs)
 

@@ -5,6 +5,7 @@ import inspect
 import io
 import pickle
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import lazyarr as la
 import lazyarr.dask
 import lazyarr.numexpr
 from lazyarr import mesh, packed, sparse
+from lazyarr.engine import profiling, settings
 from lazyarr.interop import runner
 
 FUNCTIONS = {
@@ -69,6 +71,35 @@ NUMEXPR = """E MAX_THREADS NumExpr detect_number_of_cores detect_number_of_threa
     validate"""
 ENVIRONMENT = "CACHE_DIR CHECKED DEVICE EAGER_SIZE FAST_MATH FUSION SCALARS THREADS"
 FLAGS = "--device --devices --help --profile -h -m"
+LANG = {
+    **dict.fromkeys(["atomic_add", "atomic_exchange", "atomic_max", "atomic_min"], "array, index, value"),
+    "atomic_compare_exchange": "array, index, expected, value",
+    "barrier": "",
+    "exclusive_scan": "value, combine=None, initial=0, *, scope=None",
+    "groups": "count, size",
+    **dict.fromkeys(["inclusive_scan", "reduce"], "value, combine=None, *, scope=None"),
+    **dict.fromkeys(["local", "shared"], "shape, dtype=<class 'numpy.float64'>"),
+    "matrix": "*rows",
+    "mma": "a, b, c",
+    "parallel": "*extents",
+    "sample": "array, *coordinates, filter='linear', mode='clamp'",
+    "vector": "*elements",
+}
+NUMEXPR_FUNCTIONS = {
+    "NumExpr": "ex, signature=(), sanitize=True, **kwargs",
+    "evaluate": "ex, local_dict=None, global_dict=None, out=None, order='K', casting='same_kind', sanitize=None, "
+    "_frame_depth=3, disable_cache=False, **kwargs",
+    "re_evaluate": "local_dict=None, global_dict=None, _frame_depth=2",
+    **dict.fromkeys(["set_num_threads", "set_vml_num_threads"], "nthreads"),
+    "set_vml_accuracy_mode": "mode",
+    "validate": "ex, local_dict=None, global_dict=None, out=None, order='K', casting='safe', _frame_depth=2, "
+    "sanitize=None, **kwargs",
+}
+# What sparse and packed arrays have of NumPy's.
+COMPACT = """T all any argmax argmin argsort astype clip compress conj conjugate copy cumprod cumsum device diagonal dot
+    dtype fill flatten imag item itemsize mT max mean min nbytes ndim nonzero prod put ravel real repeat reshape round
+    searchsorted shape size sort squeeze std sum swapaxes take to_device tolist trace transpose var"""
+ACTIVITIES = "recording planning compiling kernels numpy transfers"
 
 # The first release wrote this, with the values that `test_a_stored_pickle_opens` expects.
 STORED_PICKLE = base64.b64decode(
@@ -84,6 +115,33 @@ STORED_PICKLE = base64.b64decode(
     "A2gTTk5OSv////9K/////0sAdJRiiUMQJ9gncSRq2Nqh11A9DK/qO5R0lGJLBCl0lGKGlGKFlFKUdJQu"
 )
 
+# Sparse arrays, packed arrays and meshes have theirs in storage/test_pickles.py.
+VERSION_1 = {
+    "counter_rng": (
+        "gASVVQEAAAAAAACMDmxhenlhcnIucmFuZG9tlIwLY291bnRlcl9ybmeUk5SKCVhuMnwB99DqAIWUUpR9lCiMB3ZlcnNpb26USwGMBmhhbHZl"
+        "c5RLAYwIc2VxdWVuY2WUjBpudW1weS5yYW5kb20uYml0X2dlbmVyYXRvcpSMG19fcHl4X3VucGlja2xlX1NlZWRTZXF1ZW5jZZSTlGgJjAxT"
+        "ZWVkU2VxdWVuY2WUk5RKIqLqA06HlFKUKEsHSwGMFm51bXB5Ll9jb3JlLm11bHRpYXJyYXmUjAxfcmVjb25zdHJ1Y3SUk5SMBW51bXB5lIwH"
+        "bmRhcnJheZSTlEsAhZRDAWKUh5RSlChLAUsEhZRoE4wFZHR5cGWUk5SMAnU0lImIh5RSlChLA4wBPJROTk5K/////0r/////SwB0lGKJQxAn"
+        "2CdxJGrY2qHXUD0Mr+o7lHSUYksEKXSUYnViLg=="
+    ),
+    "relation": (
+        "gASVJwEAAAAAAACMDGxhenlhcnIubWVzaJSMCFJlbGF0aW9ulJOUjBZudW1weS5fY29yZS5tdWx0aWFycmF5lIwMX3JlY29uc3RydWN0lJOU"
+        "jAVudW1weZSMB25kYXJyYXmUk5RLAIWUQwFilIeUUpQoSwFLBIWUaAaMBWR0eXBllJOUjAJpOJSJiIeUUpQoSwOMATyUTk5OSv////9K////"
+        "/0sAdJRiiUMgAAAAAAAAAAACAAAAAAAAAAQAAAAAAAAABgAAAAAAAACUdJRiaAVoCEsAhZRoCoeUUpQoSwFLBoWUaBKJQzABAAAAAAAAAAIA"
+        "AAAAAAAAAAAAAAAAAAACAAAAAAAAAAAAAAAAAAAAAQAAAAAAAACUdJRihpSBlH2UjAd2ZXJzaW9ulEsBc2Iu"
+    ),
+    "RandomState": (
+        "gASVUgIAAAAAAACMDmxhenlhcnIucmFuZG9tlIwLUmFuZG9tU3RhdGWUk5SMFG51bXB5LnJhbmRvbS5fcGlja2xllIwUX19iaXRfZ2VuZXJh"
+        "dG9yX2N0b3KUk5SME251bXB5LnJhbmRvbS5fcGNnNjSUjAVQQ0c2NJSTlIWUUpR9lCiMDWJpdF9nZW5lcmF0b3KUjAVQQ0c2NJSMBXN0YXRl"
+        "lH2UKGgOihGXWGDveib3p40Pa9H9aIvzAIwDaW5jlIoRH75qxouL2C5ac3cCFjwEpwB1jApoYXNfdWludDMylEsAjAh1aW50ZWdlcpRLAHWM"
+        "Gm51bXB5LnJhbmRvbS5iaXRfZ2VuZXJhdG9ylIwbX19weXhfdW5waWNrbGVfU2VlZFNlcXVlbmNllJOUaBOMDFNlZWRTZXF1ZW5jZZSTlEoi"
+        "ouoDToeUUpQoSwNLAIwWbnVtcHkuX2NvcmUubXVsdGlhcnJheZSMDF9yZWNvbnN0cnVjdJSTlIwFbnVtcHmUjAduZGFycmF5lJOUSwCFlEMB"
+        "YpSHlFKUKEsBSwSFlGgdjAVkdHlwZZSTlIwCdTSUiYiHlFKUKEsDjAE8lE5OTkr/////Sv////9LAHSUYolDEAuA17LsFwtd72yDHUwkJZKU"
+        "dJRiSwQpdJRihpRihZRSlH2UKGgMjAVQQ0c2NJRoDn2UKGgOihGXWGDveib3p40Pa9H9aIvzAGgQihEfvmrGi4vYLlpzdwIWPASnAHVoEUsA"
+        "aBJLAIwJaGFzX2dhdXNzlEsAjAVnYXVzc5RHAAAAAAAAAAB1Yi4="
+    ),
+}
+
 
 def public(thing):
     return {name for name in dir(thing) if not name.startswith("_")}
@@ -97,6 +155,12 @@ def parameters(function):
 def own(thing, model=None):
     """The parameters of each public function that `model` lacks."""
     return {name: parameters(getattr(thing, name)) for name in public(thing) - public(model)}
+
+
+def members(thing, model=None):
+    """As `own`, with None for what is no function."""
+    found = {name: getattr(thing, name) for name in public(thing) - public(model)}
+    return {name: parameters(x) if callable(x) else None for name, x in found.items()}
 
 
 def test_the_words_of_kernels_stay():
@@ -162,6 +226,70 @@ def test_the_environment_variables_and_the_runners_flags():
     assert sorted(set(re.findall(r"(?<![\w-])--?[a-z]+", runner._parser().format_help()))) == FLAGS.split()
 
 
+def test_the_parameters_of_the_submodules():
+    assert {name: parameters(getattr(la.lang, name)) for name in la.lang.__all__} == LANG
+    assert {name: parameters(getattr(lazyarr.numexpr, name)) for name in NUMEXPR_FUNCTIONS} == NUMEXPR_FUNCTIONS
+    run = "*args, out=None, order='K', casting='safe', ex_uses_vml=False"
+    assert members(lazyarr.numexpr.NumExpr("a + b")) == {"input_names": None, "run": run}
+    source = Path(lazyarr.numexpr.__file__).read_text()
+    assert all(f'"{x}_THREADS"' in source for x in ("NUMEXPR_NUM", "NUMEXPR_MAX", "OMP_NUM"))
+
+
+def test_what_decorators_take_and_return():
+    vectorize = "pyfunc=<no value>, otypes=None, doc=None, excluded=None, cache=False, signature=None"
+    assert parameters(la.vectorize) == vectorize
+    assert members(la.custom_vjp(abs)) == {"defvjp": "fwd, bwd"}
+    assert la.kernel(function := lambda x: x).__wrapped__ is function
+
+
+def test_all_members_of_other_storage():
+    assert (sparse.__all__, mesh.__all__) == (["SparseArray", "asarray", "full", "zeros"], ["Mesh", "Relation"])
+    assert packed.__all__ == ["PackedArray", "asarray", "zeros"]
+    blocks, bits, triangle = sparse.zeros(4), packed.zeros(4), mesh.Mesh([[0, 1, 2]])
+    assert public(blocks) & public(np.ndarray) == public(bits) & public(np.ndarray) == {*COMPACT.split()}
+    methods = dict.fromkeys(["eval", "get", "todense"], "")
+    assert members(bits, np.ndarray) == methods | dict.fromkeys(["bits", "scale"])
+    methods |= dict.fromkeys(["prune", "to_scipy"], "")
+    assert members(blocks, np.ndarray) == methods | dict.fromkeys(["block", "density", "fill_value", "origins"])
+    attributes = dict.fromkeys(["cell_order", "cells", "device", "edges", "faces", "points", "vertex_order"])
+    assert members(triangle) == attributes | {"count": "kind", "relation": "source, target", "reordered": ""}
+    attributes = dict.fromkeys(["counts", "indices", "offsets", "owners"])
+    assert members(triangle.relation("vertex", "edge"), tuple) == attributes | {"sum": "terms, *values"}
+    assert parameters(mesh.Relation) == "offsets, indices"
+
+
+def test_the_other_records_and_the_times_of_a_profile():
+    with la.config(device="cpu", eager_size=8192), la.profile() as profile:
+        float((la.arange(10_007.0) * 3).sum())
+    assert (profile.unfused + profile.launches)[0]._fields == profiling.Launch._fields
+    assert profiling.Compile._fields == ("name", "place", "seconds")
+    assert profiling.Transfer._fields == ("name", "place", "seconds", "nbytes")
+    assert list(profile.seconds) == [*ACTIVITIES.split(), "profiling", "remainder", "total"]
+    assert [list(times) for times in profile.lines.values()] == [ACTIVITIES.split()]
+    methods = dict.fromkeys(["assembly", "dot", "ir", "source", "ssa"], "")
+    assert members(la.explain(la.arange(8.0) * 2)) == methods | {"kernels": None}
+
+
+def test_the_command_and_the_notebook_extension():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert "lazyarr" in project["scripts"] and {"cuda", "dask", "opencl"} <= {*project["optional-dependencies"]}
+    assert parameters(la.load_ipython_extension) == "shell"
+
+
+@pytest.mark.parametrize("name", ["fusion", "checked", "debug_nans", "fast_math"])
+@pytest.mark.parametrize("value", ["on", 2, [0], "", [], 0.0])
+def test_a_switch_takes_any_value_for_its_truth(name, value):
+    with la.config(**{name: not value}), la.config(**{name: value}):
+        assert getattr(settings.current().mode, name) is bool(value)
+
+
+@pytest.mark.parametrize("size", [3, 20_000])
+def test_a_reduction_keeps_the_methods_that_numpys_scalars_lack(size):
+    with la.config(eager_size=8192):
+        total = la.ones(size).sum()
+        assert (total.get(), total.eval(), total.dot(2), total.argpartition(0).tolist()) == (size, size, 2 * size, [0])
+
+
 def test_a_stored_pickle_opens():
     small, large, total, ufunc, function, counter, generator = pickle.loads(STORED_PICKLE)
     assert type(small) is type(large) is la.ndarray and small.dtype == np.int16 and small.flags.f_contiguous
@@ -184,3 +312,30 @@ def test_a_new_pickle_names_only_public_modules(protocol):
     things += la.add.reduce, la.add.reduceat
     Reader(io.BytesIO(pickle.dumps(things, protocol))).load()
     assert {x for x in modules if x.startswith("lazyarr")} == {"lazyarr", "lazyarr.linalg", "lazyarr.random"}
+
+
+def test_the_stored_pickles_of_version_1_open():
+    counter, relation, legacy = (pickle.loads(base64.b64decode(text)) for text in VERSION_1.values())
+    assert (counter.random(), counter.spawn(1)[0].random()) == (0.187542451136524, 0.24765272043974207)
+    assert type(relation) is mesh.Relation and [x.tolist() for x in relation] == [[0, 2, 4, 6], [1, 2, 0, 2, 0, 1]]
+    assert type(legacy) is la.random.RandomState and legacy.rand() == 0.08564916714362436
+
+
+@pytest.mark.parametrize("name", ["counter_rng", "relation"])
+def test_our_own_state_has_a_version_and_a_later_one_is_refused(name):
+    thing = pickle.loads(base64.b64decode(VERSION_1[name]))
+    state = thing.__reduce_ex__(2)[2]
+    assert state["version"] >= 1
+    with pytest.raises(ValueError, match=f"this {name} was stored in version 99"):
+        thing.__setstate__(state | {"version": 99})
+
+
+def test_other_pickles_hold_only_numpys_own_state():
+    """So the public name that they call stands for their format. Any state of ours would need a version."""
+    with la.config(eager_size=8192):
+        for array in (la.ones(3), la.ones(20_000)):
+            function, (values,) = array.__reduce_ex__(2)
+            assert function is la.array and type(values) is np.ndarray
+    rng, legacy = la.random.default_rng(0), la.random.RandomState(np.random.PCG64(0))
+    assert rng.__reduce__() == (la.random.Generator, (rng.bit_generator,))
+    assert legacy.__reduce__() == (la.random.RandomState, (legacy._bit_generator,), legacy.get_state(legacy=False))

@@ -29,6 +29,8 @@ SECTIONS = [
     ("Files and clusters", "scale-out", "open store dask"),
 ]
 ARRAY_METHODS = "get eval to_device to_pyopencl to_pycuda"
+# Functions make these, and their constructors are private.
+NOT_CALLED = {"sparse.SparseArray", "packed.PackedArray"}
 
 
 def find(name):
@@ -38,7 +40,7 @@ def find(name):
 
 def call(name, value):
     """How it is called, without the annotations."""
-    if not callable(value):
+    if not callable(value) or name in NOT_CALLED:
         return name
     parameters = inspect.signature(value).parameters.values()
     signature = inspect.Signature([x.replace(annotation=x.empty) for x in parameters if x.name != "self"])

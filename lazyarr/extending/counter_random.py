@@ -16,6 +16,7 @@ from lazyarr.extending.element_draws import Replay, Source
 from lazyarr.frontend.api.dispatch import call_function
 from lazyarr.frontend.array import Array
 from lazyarr.frontend.exchange import memory
+from lazyarr.frontend.exchange.pickling import opened
 from lazyarr.frontend.recording.operands import FLOAT64, INT64, WEAK, align, apply, as_array, elementwise
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.graph.layout import Shape, dense
@@ -26,6 +27,7 @@ from lazyarr.routines.conventions import shape_of
 from lazyarr.scalar.captures import Compilable, Snapshot
 from lazyarr.scalar.program import Known
 
+VERSION = 1  # of pickles
 # Counts are made in float64, which has every integer up to twice this.
 MAX_COUNT = 2**52
 _UINT64 = np.dtype(np.uint64)
@@ -50,10 +52,14 @@ class CounterGenerator(Compilable):
         return f"<counter_rng({self._seed}) at stream {self._halves / 2}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return counter_rng, (self._seed,), (self._halves, self._sequence)
+        return counter_rng, (self._seed,), {"version": VERSION, "halves": self._halves, "sequence": self._sequence}
 
-    def __setstate__(self, state: int | tuple[int, SeedSequence]) -> None:
-        self._halves, self._sequence = (state, self._sequence) if isinstance(state, int) else state
+    def __setstate__(self, state: int | dict[str, Any]) -> None:
+        if isinstance(state, int):  # The first release stored only this.
+            self._halves = state
+        else:
+            state = opened(state, VERSION, "counter_rng")
+            self._halves, self._sequence = state["halves"], state["sequence"]
 
     def spawn(self, n_children: int) -> list[CounterGenerator]:
         """New generators, independent of this one, of each other and of those that it has spawned before."""

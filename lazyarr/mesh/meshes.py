@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.compact.pickling import opened
 from lazyarr.compact.windows import Indices
 from lazyarr.engine.settings import current, working_on
 from lazyarr.frontend.array import Array
+from lazyarr.frontend.exchange.pickling import opened
 from lazyarr.mesh import topology
 from lazyarr.mesh.relations import Relation, read_only
 
@@ -49,20 +49,20 @@ class Mesh:
 
     @functools.cached_property
     def edges(self) -> Any:
-        """The two vertices of each, the lower first."""
+        """The two vertices of each edge, the lower first."""
         return self._array(self._elements(2))
 
     @functools.cached_property
     def faces(self) -> Any:
-        """The three vertices of each. Those of a triangle mesh are its cells."""
+        """The three vertices of each face. The faces of a triangle mesh are its cells."""
         return self._array(self._elements(3))
 
     def count(self, kind: str) -> int:
-        """Of the elements of a kind: "vertex", "edge", "face" or "cell"."""
+        """The number of elements of a kind: "vertex", "edge", "face" or "cell"."""
         return self._count(self._corners(kind))
 
     def relation(self, source: str, target: str) -> Relation:
-        """For each element of the kind `source`, those of the kind `target` that it has, or that have it.
+        """For each element of the kind `source`, those of the kind `target` that it contains or lies in.
 
         Within a kind, vertices are related by an edge, edges by a vertex, faces by an edge and tetrahedra by a face.
         """
@@ -73,7 +73,7 @@ class Mesh:
         return self._relations[key]
 
     def reordered(self) -> Mesh:
-        """The same mesh, with numbers that are close for elements that are. `x[new.vertex_order]` renumbers data."""
+        """The same mesh, renumbered so that neighbours have close numbers. `x[new.vertex_order]` renumbers data."""
         vertices = topology.local_order(self._pairs(1, 1), self._elements(2))
         numbers = np.empty_like(vertices)
         numbers[vertices] = np.arange(len(vertices))

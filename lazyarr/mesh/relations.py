@@ -11,14 +11,16 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import lazyarr
 from lazyarr.compact.windows import Indices
-from lazyarr.engine.settings import current, working_on
-from lazyarr.frontend.array import Array
+from lazyarr.engine.settings import working_on
+from lazyarr.frontend.exchange.pickling import opened
 
 la: Any = lazyarr
 
+VERSION = 1  # of pickles
 # Up to this many pairs of an element are written out in one expression. A wider slab is a reduction.
 MAX_UNROLLED = 8
 
@@ -57,8 +59,11 @@ class Relation(tuple[Any, Any]):
     def __getnewargs__(self) -> tuple[Any, ...]:
         return tuple(map(np.array, self))
 
-    def __getstate__(self) -> None:
-        return None
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        opened(state, VERSION, "relation")
 
     def __kernel_argument__(self) -> _Arrays:
         return _Arrays(*self)
@@ -73,7 +78,7 @@ class Relation(tuple[Any, Any]):
 
     @property
     def counts(self) -> Any:
-        """Of the pairs of each element."""
+        """How many pairs each element has."""
         return la.diff(self.offsets)
 
     @functools.cached_property
@@ -118,8 +123,8 @@ class Relation(tuple[Any, Any]):
         return links
 
 
-def read_only(values: Any) -> Any:
-    array = la.array(values, device=values.device if isinstance(values, Array) else current().device)
+def read_only(values: NDArray[Any]) -> Any:
+    array = la.array(values)
     array.flags.writeable = False
     return array
 

@@ -14,11 +14,11 @@ import lazyarr
 from lazyarr.compact.array import CompactArray
 from lazyarr.compact.functions import Cast
 from lazyarr.compact.gathering import in_c_order
-from lazyarr.compact.pickling import opened
 from lazyarr.compact.windows import Indices, is_mask, slice_of
 from lazyarr.engine.settings import working_on
 from lazyarr.frontend.array import Array, Compact
 from lazyarr.frontend.exchange.memory import evaluate_all
+from lazyarr.frontend.exchange.pickling import opened
 from lazyarr.graph.layout import Shape
 from lazyarr.ops.elements import DType
 from lazyarr.packed import circuits
@@ -53,14 +53,17 @@ class PackedArray(CompactArray):
 
     @property
     def bits(self) -> int:
+        """How many bits each element takes."""
         return max(len(self._content.number.planes), 1)
 
     @property
     def scale(self) -> float | None:
+        """The step between the floats that it can hold, or None if it holds booleans or integers."""
         return self._format.scale
 
     @property
     def nbytes(self) -> int:
+        """The memory of the bits. One axis is padded to a multiple of 32 elements."""
         return self.bits * math.prod(self._seen.packing.words) * WORD.itemsize
 
     def copy(self, order: Any = "K") -> Self:

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 import lazyarr
 from lazyarr.compact.array import CompactArray
 from lazyarr.compact.functions import Cast
-from lazyarr.compact.pickling import opened
 from lazyarr.compact.windows import Indices
 from lazyarr.core.context import current, lock
 from lazyarr.engine import profiling
 from lazyarr.engine.settings import working_on
 from lazyarr.frontend.array import Array, Compact
+from lazyarr.frontend.exchange.pickling import opened
 from lazyarr.graph.layout import Shape
 from lazyarr.ops.elements import COMPUTED, DType
 from lazyarr.sparse import storing
@@ -50,7 +50,7 @@ class SparseArray(CompactArray):
 
     @property
     def _field(self) -> Field:
-        """Of this view."""
+        """The values of this view."""
         with lock:
             field: Field = self._content.latest
             self._holder.content, window = field, self._window
@@ -74,6 +74,7 @@ class SparseArray(CompactArray):
 
     @property
     def block(self) -> Shape:
+        """The shape of a block."""
         return self._grid.block
 
     @property
@@ -83,13 +84,13 @@ class SparseArray(CompactArray):
 
     @property
     def density(self) -> float:
-        """The share of the blocks that are active."""
+        """The fraction of the blocks that are active."""
         stored = self._stored
         return int(stored.blocks.real.sum()) / int(stored.table.size)
 
     @property
     def nbytes(self) -> int:
-        """Of the stored blocks and the tables that find them."""
+        """The memory of the stored blocks and of the tables that find them."""
         stored = self._stored
         return sum(int(x.nbytes) for x in (stored.data, stored.table, stored.blocks.keys, stored.blocks.places))
 
@@ -99,7 +100,7 @@ class SparseArray(CompactArray):
         return la.array(self._stored.blocks.origins, device=self.device)
 
     def prune(self) -> Self:
-        """Free the blocks that hold only the fill, and return the array. Those of a view's whole array are freed."""
+        """Free the blocks that hold only the fill, and return the array. On a view it prunes the whole array."""
         with working_on(self.device), lock:
             self._holder.content = storing.pruned(self._content.stored())
         return self
@@ -164,8 +165,9 @@ class SparseArray(CompactArray):
     def _lend(self, indices: Any) -> tuple[Stored, Elements]:
         old = self._content.stored()
         own, grid = old.moved(old.blocks, old.data, old.table), old.grid
-        arrays = la.array(own.table.ravel()), own.data.reshape(len(own.data), -1)
-        return own, Elements(indices, grid.shape, grid.block, la.array(own.blocks.origins), grid.counts, *arrays)
+        table, data = la.array(own.table.ravel()), own.data.reshape(len(own.data), -1)
+        data.flags.writeable = self._holder.is_writable
+        return own, Elements(indices, grid.shape, grid.block, la.array(own.blocks.origins), grid.counts, table, data)
 
     def _writes_points(self) -> bool:
         field = self._content.latest

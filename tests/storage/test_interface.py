@@ -32,6 +32,13 @@ def compact(request, dense):
         lambda x: x.round(0, x),
         lambda x: np.cumsum(x, 0, None, x),
         lambda x: x.max(0, x[0]),
+        lambda x: np.copyto(dst=x, src=1),
+        lambda x: la.random.default_rng(0).shuffle(x),
+        lambda x: la.random.RandomState(0).shuffle(x),
+        lambda x: la.random.default_rng(0).normal(x),
+        lambda x: [x.item(82), x.item((82,)), x.item(3, -1), x.item((3, -1)), x[3:4, 20:].item()],
+        lambda x: x.astype(np.float32, subok=False),
+        lambda x: np.modf(np.ones(x.shape), out=(None, x))[1],
         lambda x: np.nan_to_num(x, copy=False).fill(1),
         lambda x: np.real(x).fill(1),
         lambda x: x.conj().fill(1),
@@ -67,6 +74,30 @@ def test_a_write_to_a_part_of_complex_numbers_is_refused(dense):
         with pytest.raises(ValueError, match="read-only"):
             part += 1
     assert_same(u.imag, dense)
+
+
+def test_a_kernel_cannot_write_to_a_part_of_complex_numbers(dense):
+    @la.kernel
+    def mark(u):
+        u[3, 18] = 7
+
+    with pytest.raises((TypeError, ValueError), match="read-only"):
+        mark(sparse.asarray(dense * 1j).imag)
+
+
+@pytest.mark.parametrize("make", [packed.asarray, np.asarray])
+def test_an_overflow_in_the_second_output_leaves_the_first_as_it_was(make):
+    p, q = packed.zeros((2, 100), int, 8), packed.zeros(100, int, 2)
+    with pytest.raises(OverflowError):
+        np.divmod(make(np.arange(100)), 10, out=(p[1], q))
+    assert not p.any() and not q.any()
+
+
+def test_both_outputs_take_the_mask_from_before_the_call():
+    values = np.arange(100) % 4
+    mask, rest = sparse.asarray(values > 0), sparse.full(100, 9)
+    np.divmod(sparse.asarray(values), 2, out=(mask, rest), where=mask, casting="unsafe")
+    assert_same(rest, np.where(values > 0, values % 2, 9))
 
 
 def test_other_bits_keep_the_scale(dense):

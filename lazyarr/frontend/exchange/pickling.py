@@ -1,4 +1,4 @@
-"""Pickles are stored data: a dictionary of plain NumPy values with a version, under a public class."""
+"""Pickles are stored data: our own state is a dictionary of plain values with a version, under a public name."""
 
 from __future__ import annotations
 

@@ -2,9 +2,11 @@
 
 cimport numpy as cnp
 from cpython.contextvars cimport get_value
+from cpython.number cimport PyIndex_Check
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.math cimport NAN
 
 from lazyarr.core cimport clock, context
 from lazyarr.core.api cimport (
@@ -240,9 +242,7 @@ cdef bint is_large(Routine routine, Call* call) except -1:
     elif growth == BY_RANGE:
         for k in range(min(call.count, 3)):
             number = <object>call.given[k]
-            if not (type(number) is int or isinstance(number, float) or is_numpy_integer(number)):
-                return True
-            numbers[k + (call.count == 1)] = number
+            numbers[k + (call.count == 1)] = <double>number if isinstance(number, float) else extent_of(number, NAN)
         size = (numbers[1] - numbers[0]) / numbers[2]
     elif growth == BY_SQUARE:
         size = count_of(<object>call.given[0], limit) * count_of(<object>call.given[min(call.count - 1, 1)], limit)
@@ -275,4 +275,6 @@ cdef double count_of(shape, double otherwise) except? -1:
 
 
 cdef double extent_of(value, double otherwise) except? -1:
-    return PyNumber_AsSsize_t(value, NULL) if type(value) is int or is_numpy_integer(value) else otherwise
+    """NumPy counts a `timedelta64` among its integers, but that is no index."""
+    cdef bint is_count = type(value) is int or (is_numpy_integer(value) and PyIndex_Check(value))
+    return PyNumber_AsSsize_t(value, NULL) if is_count else otherwise

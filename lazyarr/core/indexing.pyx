@@ -1,6 +1,7 @@
 """`a[key]` and `a[key] = value` for integers, slices, `None` and `...`."""
 
 cimport numpy as cnp
+from cpython.number cimport PyIndex_Check
 from cpython.object cimport PyObject
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from libc.string cimport memcpy
@@ -68,7 +69,7 @@ cdef Found narrow(Walk* whole, key, Part* part) except *:
         return NOTHING
     for k in range(count):
         item = <object>items[k]
-        if type(item) is int or (type(item) is not slice and is_numpy_integer(item)):
+        if type(item) is int or (type(item) is not slice and is_numpy_integer(item) and PyIndex_Check(item)):
             integers += 1
         elif item is Ellipsis:
             ellipses += 1

@@ -104,7 +104,7 @@ def _number(value: Any) -> Any:
 
 
 def _is_real(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating)
+    return isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, np.timedelta64)
 
 
 @routine(np.arange, grows=Growth.BY_RANGE, computes=False)

@@ -31,7 +31,7 @@ def key_items(key: Any) -> list[Any]:
     """The parts of a key: None, Ellipsis, slices, integers and arrays. Anything else is for NumPy to judge."""
     items = []
     for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, np.integer) or (isinstance(item, Scalar) and item.dtype.kind in "iu"):
+        if isinstance(item, np.integer | Scalar) and item.dtype.kind in "iu":
             item = operator.index(item)
         elif isinstance(item, Compact):
             item = as_array(item)

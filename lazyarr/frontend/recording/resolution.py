@@ -39,6 +39,8 @@ def resolve(ufunc: np.ufunc, *kinds: Any, dtype: DType | None = None, casting: A
         kind not in WEAK and kind is not None and kind.kind not in "biufc" for kind in kinds
     ):
         return None
+    if casting not in ("no", "safe", "same_kind", "unsafe") and not WEAK.isdisjoint(kinds):
+        return None  # NumPy's `resolve_dtypes` ends the process for a Python number under "equiv".
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
     try:
         dtypes = ufunc.resolve_dtypes(

@@ -33,6 +33,8 @@ _WRITERS = frozenset(
     {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "setitem", "shuffle"}
     | {f"ndarray.{name}" for name in ("byteswap", "fill", "partition", "setfield", "sort")}
 )
+# These take keywords of any name, for a file or for the user's function. To them `device` is one like any other.
+_ANY_KEYWORDS = frozenset({"apply_along_axis", "piecewise", "savez", "savez_compressed"})
 _READ_ONLY_VIEWS = frozenset({"broadcast_to", "diag", "diagonal", "sliding_window_view"})
 _COPIERS = (np.bincount, np.convolve, np.correlate, np.digitize, np.interp, np.repeat, np.searchsorted)
 asks.copiers = frozenset(id(x) for function in _COPIERS for x in (function, getattr(function, "_implementation", 0)))
@@ -85,12 +87,18 @@ def fall_back(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping
 
 
 def through_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    return _run(function, *args, **kwargs)
+    if "device" in kwargs and name_of(function) in _ANY_KEYWORDS:
+        return _run(function, args, dict(kwargs))
+    return _run_placed(function, *args, **kwargs)
 
 
 @placed
-def _run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _run_placed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     kwargs.pop("device", None)
+    return _run(function, args, kwargs)
+
+
+def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     arrays = list(arrays_among((*args, *kwargs.values())))
     if any(map(is_tracked, arrays)):
         return substitute(function, name_of(function), args, kwargs)

@@ -56,6 +56,13 @@ def test_functions_give_what_they_give_for_numpy(call):
     np.testing.assert_allclose(call(la.asarray(host) * 1.0), call(host), rtol=1e-11, atol=1e-13)
 
 
+def test_operators_between_a_large_array_and_a_sparse_one():
+    x, eye = la.ones((200, 200)), sparse.eye_array(200, format="csr")
+    assert ((x + eye).sum(), (eye - x).sum(), (x == eye).sum()) == (40_200, -39_800, 200)
+    x += eye
+    np.testing.assert_array_equal(x, np.eye(200) + 1)
+
+
 def test_a_write_into_our_array_works_or_fails_loudly():
     x = la.arange(12.0) * 2
     with pytest.raises((RuntimeError, TypeError, ValueError)):

@@ -20,6 +20,7 @@ from lazyarr.frontend.api.dispatch import call_function
 from lazyarr.frontend.array import Array, Compact, Scalar
 from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange.fallback import fall_back, is_foreign
+from lazyarr.frontend.exchange.libraries import is_scipy_sparse
 from lazyarr.frontend.exchange.memory import read
 from lazyarr.frontend.recording.elementwise import POWERS, call_with
 from lazyarr.frontend.recording.operands import WEAK
@@ -34,10 +35,10 @@ _SIGNS |= {"le": "[", "ge": "]", "eq": "=", "ne": "!"}
 _ELIDED_BYTES = 1 << 18
 
 
-def _defers_to(other: Any) -> bool:
+def _defers_to(other: Any, in_place: bool = False) -> bool:
     """Whether NumPy would let the other operand's reflected method run."""
     protocol = getattr(type(other), "__array_ufunc__", ...)
-    return protocol is None or (protocol is ... and getattr(other, "__array_priority__", -1) > 0)
+    return (protocol is None and not in_place) or (protocol is ... and getattr(other, "__array_priority__", -1) > 0)
 
 
 def _general(run: Callable[..., Any], ufunc: np.ufunc, *inputs: Any) -> Any:
@@ -45,7 +46,7 @@ def _general(run: Callable[..., Any], ufunc: np.ufunc, *inputs: Any) -> Any:
     own, other = (own, other) if isinstance(own, Array) else (other, own)
     if type(other) not in WEAK and not isinstance(other, Array | np.generic):
         if _defers_to(other) or isinstance(other, Compact):
-            return NotImplemented
+            return fall_back(run, inputs, {}) if is_scipy_sparse(other) else NotImplemented
         # Masked arrays and matrices have operators of their own, and a scalar repeats a list or a string.
         if is_foreign(other) or (isinstance(own, Scalar) and type(other) is not np.ndarray):
             return fall_back(run, inputs, {})
@@ -55,15 +56,17 @@ def _general(run: Callable[..., Any], ufunc: np.ufunc, *inputs: Any) -> Any:
 
 
 def _in_place(ufunc: np.ufunc, target: Array, other: Any) -> Any:
-    return call_with(ufunc, (target, other), out=(target,))
+    return NotImplemented if _defers_to(other, in_place=True) else call_with(ufunc, (target, other), out=(target,))
 
 
 def _matmul(a: Any, b: Any) -> Any:
     return NotImplemented if not isinstance(b, Array) and _defers_to(b) else call_function(np.matmul, (a, b), {})
 
 
-def _matmul_in_place(target: Array, other: Any) -> Array:
-    product = _matmul(target, other)
+def _matmul_in_place(target: Array, other: Any) -> Any:
+    if _defers_to(other, in_place=True):
+        return NotImplemented
+    product = call_function(np.matmul, (target, other), {})
     if product.shape != target.shape or not np.can_cast(product.dtype, target.dtype, "same_kind"):
         np.array(read(target)).__imatmul__(other)  # for NumPy's error
     assign(target, product)

@@ -137,6 +137,11 @@ def _pandas_type(array: Array) -> str:
     raise AttributeError("_typ")
 
 
+def is_scipy_sparse(value: Any) -> bool:
+    """Its operators take precedence over an array's, but most of them refuse any array that is not a real one."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+
+
 def numba_type(function: Any) -> Any:
     """In a function that Numba compiles, ours stand for NumPy's. It asks any object that it does not know for this."""
     if (registry := sys.modules.get("numba.core.registry")) is None:

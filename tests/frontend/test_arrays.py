@@ -47,6 +47,7 @@ def test_every_attribute_of_numpys_array_exists():
     np.ndarray((2, 3), "i4").shape, np.ndarray(3, buffer=bytes(24)), np.ndarray((2, 2), float, v, 8)
     x = np.ndarray(3, buffer=v); x[0] = 9; v
     bytes(v.data), v.ctypes.shape[0], pickle.loads(pickle.dumps((f, m[::2], m.sum(), np.add(v, w))))
+    z.dtype = ">c16"; z.imag = 1; z.imag, z.real.dtype == ">f8"
 """)
 def test_attributes_and_methods(program):
     check(program)
@@ -97,6 +98,7 @@ def test_indexing(program):
     v * onp.ma.array(hw, mask=hw > 1), onp.ma.array(hw) + v, sq * onp.matrix(hsq), np.add(v, onp.ma.array(hw))
     np.add.nin, np.add.identity, np.sin.__name__, isinstance(np.sin, np.ufunc), isinstance(onp.sin, np.ufunc)
     pickle.loads(pickle.dumps((np.sin, np.sum, np.linalg.inv, np.array))) == (np.sin, np.sum, np.linalg.inv, np.array)
+    np.add(m, 1.0, casting="equiv"), np.add(m, m, casting="equiv")
 """)
 def test_operators_and_ufuncs(program):
     check(program)
@@ -112,6 +114,9 @@ def test_operators_and_ufuncs(program):
     s = b.any(); bool(s), ~s, s & False, s + s, str(s), np.where(s, 1, 2)
     s = f.sum(); s + 1.0, s + m.sum(), np.isscalar(s), np.ndim(s), np.array(s), np.array([s, s]), s.is_integer()
     s = m.sum(); x = hv; x += s; x is hv, hv, np.full(3, s), np.zeros(k.max()), np.linspace(0, s, 3), np.float32(s)
+    m.max().astype(str), i.max().astype("m8[s]"), m.max().astype(">f4"), m.max().astype("f4", copy=0)
+    with np.errstate(all="raise"): s = m.max().astype(int)\\ns
+    m.max().all(dtype=bool), m.max().any(None, bool)
 """)
 def test_lazy_scalars(program):
     check(program)
@@ -182,6 +187,10 @@ def test_lazy_scalars(program):
     m.flat[35]
     x = k.astype("i1"); x[1] = (i * i).sum() + 300; x
     k[1] = n.sum(); k
+    np.add(m, 1, casting="equiv")
+    v[onp.timedelta64(1, "s")]
+    m[onp.timedelta64(1, "s"), [0]] = 0; m
+    m.flags.writeable = False; m[1:].flags.writeable = True; m
 """)
 def test_errors(program):
     check_error(program)
@@ -194,6 +203,7 @@ def test_errors(program):
     x = np.array([1, None, "a"]); x[:1] * 2, x == None, x.tolist(), v.astype(object).sum(), copy.deepcopy(x)
     x = v.astype(np.longdouble); x * 2, x.sum(), x + v, v * np.longdouble(2)
     x = v.astype(">f8"); x[0] = 1; x += 1; x, x * 2, x.sum(), x[k], x.argmax(), np.where(x > 0, x, 0), np.cumsum(x)
+    d = onp.timedelta64(3, "D"); np.arange(d), np.arange(d, 4 * d, d), np.tile(d, 2), np.outer(k, d)
 """)
 def test_dtypes_without_kernels(program):
     check(program)

@@ -1,5 +1,6 @@
 """Data coming in and going out, subclasses, and the protocols through which others see our arrays."""
 
+import operator
 import pickle
 import sys
 
@@ -143,6 +144,29 @@ def test_other_array_types_keep_their_own_behaviour():
     assert (x + Aloof(), x.sum() + Aloof()) == ("reflected", "reflected")
     assert {x + Duck(), la.add(x, Duck()), np.add(x, Duck()), la.sin(Duck())} == {"ufunc"}
     assert {la.concatenate([x, Duck()]), np.concatenate([x, Duck()]), la.sum(Duck())} == {"function"}
+
+
+@pytest.mark.parametrize("update", [operator.iadd, operator.imatmul])
+@pytest.mark.parametrize("side", [3, 200])
+def test_an_operator_in_place_defers_to_a_higher_priority(update, side):
+    class Matrix:
+        __array_priority__ = 10.1  # as SciPy's sparse ones
+        __radd__ = __rmatmul__ = lambda self, other: self
+
+    other = Matrix()
+    assert update(la.ones((side, side)), other) is other
+
+
+@pytest.mark.parametrize("size", [3, 20_000])
+def test_device_is_a_keyword_like_any_other_where_numpy_passes_them_on(size, tmp_path):
+    la.savez(tmp_path / "run.npz", device="cuda", weights=la.ones(size))
+    with np.load(tmp_path / "run.npz") as saved:
+        assert saved["device"] == "cuda" and saved["weights"].sum() == size
+    assert la.apply_along_axis(lambda row, device: row.sum() + device, 0, la.ones(size), device=1) == size + 1
+
+
+def test_an_evaluated_scalar_converts():
+    assert la.ones(20_000).sum().eval().astype(int).get() == 20_000
 
 
 def test_errstate_raises_at_once_and_kernels_do_not_warn(recwarn):

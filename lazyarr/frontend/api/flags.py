@@ -49,7 +49,9 @@ class Flags:
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
         array = self._array
-        if allowed and array._storage.state == State.PINNED and not array._storage.node.buffer.writable:
+        is_of_read_only = isinstance(array._owner, Lazy) and not array._owner._writeable
+        is_of_read_only |= array._storage.state == State.PINNED and not array._storage.node.buffer.writable
+        if allowed and is_of_read_only:
             raise ValueError("cannot set WRITEABLE flag to True of this array")
         array._writeable = bool(allowed)
 

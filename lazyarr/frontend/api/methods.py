@@ -22,9 +22,10 @@ from lazyarr.frontend.deferring import defer_methods, deferred
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.fallback import fall_back, through_numpy
 from lazyarr.frontend.exchange.memory import read
-from lazyarr.frontend.recording.operands import apply
+from lazyarr.frontend.recording.operands import apply, scalar_if_0d
 from lazyarr.frontend.recording.placement import device_of, placed
 from lazyarr.frontend.recording.tracking import is_tracked, readable
+from lazyarr.ops.elements import COMPUTED
 
 Class = TypeVar("Class", bound=type)
 
@@ -89,8 +90,6 @@ class _Lazy:
     def astype(
         self: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> Any:
-        if self._value is not None:
-            return known_scalar(self._value.astype(dtype, order, casting))
         return call_function(np.ndarray.astype, (self, dtype, order, casting, subok, copy), {})
 
     def copy(self: Any, order: Any = "C") -> Any:
@@ -107,7 +106,7 @@ class _Lazy:
 
     def conjugate(self: Any, out: Any = None, /) -> Any:
         if out is not None:
-            return fall_back(np.ndarray.conjugate, (self, out), {})
+            return fall_back(np.ndarray.conjugate, (self[...], out), {})
         return call(np.conjugate, (self,)) if self.dtype.kind == "c" else self
 
     conj = conjugate
@@ -120,6 +119,8 @@ def _part(name: str) -> property:
             return known_scalar(getattr(self._value, name))
         if isinstance(self, Scalar):
             return result(apply(name, self.dtype.type(0).real.dtype, self._storage.node), self._layout)
+        if self.dtype.kind == "c" and self.dtype not in COMPUTED:  # It has been given another dtype in place.
+            return through_numpy(operator.attrgetter(name), (self,), {})
         if self.dtype.kind == "c":
             return part_of(self, name == "imag")
         if name == "real":
@@ -221,8 +222,16 @@ def _view_of_host(array: Any, *args: Any, **kwargs: Any) -> Any:
 
 @extends(LazyScalar)
 class _Scalar:
+    @placed
     def __getitem__(self: Any, key: Any) -> Any:
         return self if type(key) is tuple and not key else view_of(self, self._layout)[key]
+
+    @placed
+    def astype(self: Any, *args: Any, **kwargs: Any) -> Any:
+        """By way of an array: the call may end in NumPy's method of arrays, which takes no scalar."""
+        if self._value is not None:
+            return known_scalar(self._value.astype(*args, **kwargs))
+        return scalar_if_0d(self[...].astype(*args, **kwargs))
 
 
 def _of_numpy_scalar(name: str) -> property:
@@ -239,7 +248,7 @@ def _of_numpy_scalar(name: str) -> property:
 def _as_function(name: str) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> Any:
         if name in ("all", "any") and (len(args) > 2 or "dtype" in kwargs):  # The functions take no dtype.
-            return known_scalar(fall_back(getattr(np.ndarray, name), args, kwargs))
+            return known_scalar(fall_back(getattr(np.ndarray, name), (args[0][...], *args[1:]), kwargs))
         return call_function(getattr(np, name), args, kwargs)
 
     return method

@@ -320,7 +320,8 @@ def install() -> None:
         setattr(Lazy, name, _printer(name))
     for name, function in _SCALAR_READERS.items():
         setattr(LazyScalar, name, _reader(function, function.__name__))
-    members = {"real": _part("real"), "imag": _part("imag"), "T": property(lambda self: self.transpose())}
+    members: dict[str, Any] = {"real": _part("real"), "imag": _part("imag")}
+    members["T"] = property(lambda self: self.transpose())
     for name, member in members.items():
         setattr(Lazy, name, member)
     for name in {*dir(np.float64), *dir(np.int64)}.difference(dir(LazyScalar)):

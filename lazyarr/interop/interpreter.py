@@ -209,4 +209,5 @@ def _owned(value: Any, operands: Sequence[Any], order: Any) -> NDArray[Any]:
             if value._storage.state == State.OWNED:
                 return memory.in_storage(value)
         return np.array(memory.read(value))
-    return value if order == "K" and _is_new(value, operands) else np.array(value, order=order)
+    is_own = order == "K" and _is_new(value, operands) and value.flags.writeable  # `imag` of real numbers is not.
+    return value if is_own else np.array(value, order=order)

@@ -124,6 +124,8 @@ def _ours(lazyarr: ModuleType, name: str, fromlist: Any) -> Any:
     path = name.split(".")[1:]
     if any(x.startswith("_") and x != "__version__" for x in (*path, *(fromlist or ()))):
         return None
+    if fromlist and path[:1] == ["core"]:  # Ours of that name is another package.
+        return None
     found: Any = lazyarr
     for part in path:
         found = getattr(found, part, None)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+import sys
 from collections.abc import Sized
 from typing import Any
 
@@ -77,16 +79,17 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
 
 
 def _can_bin(data: Array, edges: Any) -> bool:
-    return data.dtype.kind in "iuf" and np.result_type(edges.dtype, data.dtype) in COMPUTED and len(edges) > 1
+    return np.result_type(edges.dtype, data.dtype) in COMPUTED and len(edges) > 1 and not np.isnan(edges).any()
 
 
 def _bins_of(data: Any, edges: Any, even: bool) -> tuple[Any, Any]:
     """The bin of each value, and whether it is in any."""
     common, count = np.result_type(edges.dtype, data.dtype), len(edges) - 1
     values, table = converted(data, common), table_of(as_array(edges), common)
-    if even and widest_float() == FLOAT64:  # The formula may be one bin off, and the edges decide.
-        scale = count / (float(edges[-1]) - float(edges[0]))
-        place = (values.astype(FLOAT64) - float(edges[0])) * scale
+    width = (float(edges[-1]) - float(edges[0])) / count if even else 0
+    if sys.float_info.min < width < math.inf and widest_float() == FLOAT64:
+        # The formula may be one bin off, and the edges decide.
+        place = (values.astype(FLOAT64) - float(edges[0])) * (1 / width)
         guess = place.astype(np.int32 if count < 1 << 30 else INT64).clip(0, count - 1).astype(INT64)
         index = guess - (values < lookup(table, guess)) + (values >= lookup(table, guess + 1))
     else:

@@ -89,10 +89,10 @@ def _convert(
     if type(source) in (list, tuple):
         if any_open() and any(map(is_tracked, arrays_in(source))):
             source = [asarray(item) for item in source]
-        numbers = dtype is None or not np.dtype(dtype).hasobject
-        if copy is not False and numbers and _is_lazy_stack(source):
-            return _convert(FUNCTIONS[np.stack](source).copy(), dtype, order, None, ndmin, numpy_version)
-        if source and type(source[0]) not in (int, float) and numbers:
+        if copy is not False and (dtype is None or np.dtype(dtype) in COMPUTED) and _is_lazy_stack(source):
+            stacked = FUNCTIONS[np.stack](source, dtype=dtype, casting="unsafe")  # Each item is cast by itself.
+            return _convert(stacked.copy(), dtype, order, None, ndmin, numpy_version)
+        if source and type(source[0]) not in (int, float) and (dtype is None or not np.dtype(dtype).hasobject):
             memory.evaluate_all([x for x in source if isinstance(x, Array)], whole=False)
             source = [memory.read(x) if isinstance(x, Lazy) else x for x in source]
         return memory.take_over(numpy_version(source, copy))

@@ -27,6 +27,8 @@ from lazyarr.routines.conventions import NO_VALUE, order_like, shape_of
 
 
 def filled(shape: Shape, value: Any, dtype: DType, order: list[int]) -> Array:
+    if math.prod(shape) * dtype.itemsize >= 1 << 63:
+        raise ValueError("array is too big; `arr.size * arr.dtype.itemsize` is larger than the maximum possible size.")
     node, source = fitted(assignable(value, dtype), shape)
     return laid_out(cast(view(node, source.transposed(order)), dtype), packed(shape, order))
 
@@ -35,8 +37,6 @@ def _new(shape: Any, value: Any, dtype: Any, order: Any) -> Any:
     shape, dtype = shape_of(shape), np.dtype(dtype)
     if not policy.is_kernel_sized(math.prod(shape), dtype) or order not in ("C", "F"):
         return EAGER
-    if math.prod(shape) * dtype.itemsize >= 1 << 63:
-        raise ValueError("array is too big; `arr.size * arr.dtype.itemsize` is larger than the maximum possible size.")
     return filled(shape, value, dtype, list(range(len(shape)))[:: 1 if order == "C" else -1])
 
 
@@ -47,7 +47,7 @@ def _like(array: Any, value: Any, dtype: Any, order: Any, shape: Any) -> Any:
     axes = order_like(model, order, len(shape))
     if policy.is_kernel_sized(math.prod(shape), dtype):
         return filled(shape, value, dtype, axes)
-    if not is_lazy(model):
+    if not is_lazy(model) or dtype.hasobject or dtype.shape:
         return EAGER
     host = np.empty([shape[axis] for axis in axes], dtype).transpose(np.argsort(axes))  # The model stays pending.
     value = np.zeros((), dtype) if value is False else value

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr import core
 from lazyarr.frontend.api.dispatch import FUNCTIONS, falling_back
 from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import ndarray
@@ -84,7 +85,7 @@ class MirrorFinder:
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         package, _, rest = name.partition(".")
-        if package != "lazyarr" or rest.partition(".")[0] not in {*np.__all__, "matlib"} or "._" in name:
+        if package != "lazyarr" or rest.partition(".")[0] not in {*np.__all__, "matlib", "version"} or "._" in name:
             return None
         if (ours := PathFinder.find_spec(name, path)) and ours.origin:
             return ours
@@ -102,3 +103,5 @@ class MirrorFinder:
 
 
 sys.meta_path.insert(sys.meta_path.index(PathFinder), MirrorFinder())
+# Our own package stands where older programs look for `np.core`, so it answers for that one's names too.
+vars(core)["__getattr__"] = lambda name: counterpart(np._core, name)  # type: ignore[attr-defined, unused-ignore]

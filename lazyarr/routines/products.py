@@ -152,6 +152,10 @@ def _product(
             return filled(original.__name__, lambda out, a, b: original(a, b, out=out), operands, shape, dtype)
         if original is np.matmul:
             return _stacked(operands[0], operands[1], dtype)
+    if blas:  # Step by step, `einsum` would add up in the dtypes of each step's own operands.
+        if out is not None and out.dtype != dtype:
+            return NotImplemented
+        args = args[0], *(x if x.dtype == dtype else x.astype(dtype) for x in operands)
     return known_scalar(through_numpy(original, args, blas if out is None else blas | {"out": out}))
 
 
@@ -242,7 +246,7 @@ def parse_subscripts(subscripts: str, operands: Sequence[Array]) -> tuple[list[L
 
 @routine(np.einsum, reduces=True)
 def einsum(*args: Any, out: Any = None, optimize: Any = False, **options: Any) -> Any:
-    if options or not args or not isinstance(args[0], str):
+    if options or not args or not isinstance(args[0], str) or type(out) is tuple:
         return NotImplemented
     operands = [as_array(x) for x in args[1:]]
     if any(x.dtype.kind not in "biufc" for x in operands):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,9 @@ def _reduceat(ufunc: np.ufunc) -> Any:
         array, index = as_array(a), as_array(indices)
         if not (array.ndim and index.ndim == 1 and index.dtype.kind == "i" and policy.works_on_host([array, index])):
             return NotImplemented
-        (axis,) = axes_of(operator.index(axis), array.ndim)
+        if not isinstance(axis, int | np.integer):
+            return EAGER
+        (axis,) = axes_of(int(axis), array.ndim)
         dtype = reduced_dtype(ufunc, array.dtype, None if dtype is None else np.dtype(dtype))
         # What has been checked must not change.
         index = as_array(memory.read(index).copy()) if is_pinned(index) else index

@@ -58,6 +58,12 @@ def test_a_step_with_several_results_runs_once_and_is_listed_at_its_line():
     assert len(profile.fallbacks) == 1 and profile.fallbacks[0].seconds > 0
 
 
+@pytest.mark.parametrize(("name", "shape"), [("slogdet", (200, 50)), ("slogdet", (-1,)), ("qr", (-1,))])
+def test_a_wrong_shape_raises_at_the_call(name, shape):
+    with pytest.raises(np.linalg.LinAlgError):
+        getattr(la.linalg, name)(la.array(HOST).reshape(shape) * 2)
+
+
 def test_a_long_chain_of_steps_needs_no_recursion():
     swap, x = la.array(np.eye(100)[::-1]), la.array(HOST)
     for _ in range(2000):

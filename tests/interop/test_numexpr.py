@@ -314,3 +314,7 @@ def test_any_text_gives_pythons_result_or_a_clean_error(text):
         with np.errstate(all="ignore"):
             expected = eval(text.strip(), {"__builtins__": {}}, VARIABLES | CALLS)
         assert_array_equal(result, expected.encode() if isinstance(expected, str) else expected)
+
+
+def test_the_imaginary_part_of_real_numbers_can_be_written():
+    assert ne.evaluate("imag(a)", {"a": np.ones(3)}).flags.writeable

@@ -84,11 +84,12 @@ import numpy as np, numpy.fft, numpy.linalg as linalg
 from numpy import *
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy._core import multiarray
+from numpy.core import array as old_array
 import library, neighbour
 
 real = library.numpy
 print(np.__name__, numpy.__name__, neighbour.numpy.__name__, real.__name__, linalg.solve is not real.linalg.solve)
-print(type(zeros(3)).__module__, multiarray.array is real.array)
+print(type(zeros(3)).__module__, multiarray.array is real.array is old_array)
 host = real.zeros(50_000)
 print(np.asarray(host) is host, np.array(host) is host)
 for x in (np.ones(3), np.ones(50_000) * 2):

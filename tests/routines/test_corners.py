@@ -17,6 +17,9 @@ from tests.frontend.harness import check, check_error, programs
     np.prod(w * 1e40, initial=1e-300), np.signbit(np.arange(-0.0, 12)), np.signbit(np.convolve(-abs(v) * 0, [1.0], "valid"))
     np.full((3, 4), [300], "u1"), np.round(m.astype(">f8"), 2), np.nan_to_num(n.astype(">f8")), m.cumsum(dtype=">f8")
     np.nanmean(n, where=1), np.argmax(m, keepdims=onp._NoValue), m.all(0, bool), m.any(dtype=bool), z.conj(z), np.clip(m, 0, None, (m,))
+    np.einsum("ij,kl->ik", b, m), np.einsum("i,j->", u, w), np.einsum("ij,kj,kl", b, b, m), np.einsum("ij,kj", f, f, out=np.empty((5, 5)))
+    np.histogram(m * 1e-310, 5)[0], np.histogram2d(v * 1e-310, w)[0], np.histogram(m, [0, 1, onp.nan])[0]
+    np.array([i + 2**60 + 1, m], int), np.array([i, m], "U4"), np.empty_like(m, object), np.zeros_like(m, (float, 2)), np.add.reduceat(v, [0, 5], None)
 """)
 def test_values(program):
     check(program)
@@ -39,6 +42,7 @@ def test_values(program):
     np.array(m, colour=1)
     np.reshape(m.T, 35, copy=0)
     m.reshape()
+    np.zeros_like(m, shape=1 << 62).shape
     m.astype(int, casting="same_value")
 """)
 def test_errors(program):

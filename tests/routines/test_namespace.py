@@ -34,6 +34,12 @@ def test_random_has_numpys_submodules():
     assert la.random.bit_generator.SeedSequence is np.random.SeedSequence
 
 
+def test_the_modules_that_older_programs_use_are_there():
+    assert la.version.version == np.__version__ and la.core.multiarray.where is np.where
+    # `from lazyarr.core import x` must not find NumPy's name in place of a module that is not loaded yet.
+    assert {path.stem for path in (ROOT / "lazyarr/core").glob("*.pyx")} & set(dir(np._core)) == {"array"}
+
+
 def test_star_imports_bring_numpys_names_and_none_of_ours():
     scope = {}
     exec("from lazyarr import *; from lazyarr.random import *; from lazyarr.linalg import *", scope)

@@ -36,6 +36,7 @@ from lazyarr.scalar import masking
 from lazyarr.scalar.captures import Snapshot
 from lazyarr.scalar.program import NUMBER_TYPES, Known, Program, Unsupported, digest, dtype_of, remembered
 from lazyarr.scalar.translation import Translator
+from lazyarr.scalar.writing import is_sequence
 
 
 @placed
@@ -109,7 +110,8 @@ class _Job:
         snapshot, op, reason = Snapshot(), self.op, ""
         try:
             outline, twin = snapshot.take(op)
-            program = _compile(outline, tuple(map(type, snapshot.numbers)), self.dtypes, self.tupled)
+            captured, classes = tuple(map(type, snapshot.numbers)), tuple(snapshot.classes.items())
+            program = _compile(outline, captured, classes, self.dtypes, self.tupled)
             op, self.dtypes = twin, tuple(map(dtype_of, program.results))
             reason = "errstate asks for floating-point errors" if errors_raise() else ""
         except Unsupported as refusal:
@@ -178,13 +180,15 @@ def _fold(
 
 
 @remembered
-def _compile(function: Any, captured: tuple[type, ...], dtypes: tuple[DType, ...], tupled: bool) -> Program:
+def _compile(
+    function: Any, captured: tuple[type, ...], classes: Any, dtypes: tuple[DType, ...], tupled: bool
+) -> Program:
     """The state is widened until it holds what the function returns."""
     while True:
-        translator, count = Translator(captured, dtypes * 2), len(dtypes)
+        translator, count = Translator(captured, dtypes * 2, classes), len(dtypes)
         states = (translator.operands[:count], translator.operands[count:])
         value = translator.call(function, states if tupled else translator.operands, {})
-        if tupled != (type(value) is tuple):
+        if tupled != is_sequence(value):
             raise Unsupported(f"it does not return {'a tuple' if tupled else 'one number'}")
         value = value[0] if tupled and len(value) == 1 else value
         results = translator.results(value, count)

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.random import SeedSequence
 
 from lazyarr.core.array import hosted, laid_out
+from lazyarr.core.context import lock
 from lazyarr.extending import choices
 from lazyarr.extending.element_draws import Replay, Source
 from lazyarr.frontend.api.dispatch import call_function
@@ -193,8 +194,9 @@ class CounterGenerator(Compilable):
 
     def _draw(self, names: tuple[str, ...], dtype: DType, shape: Shape, *parameters: tuple[Any, DType]) -> Array:
         needed = 2 // len(names)
-        first = self._halves + self._halves % needed
-        (stream, half), self._halves = divmod(first, 2), first + needed
+        with lock:
+            first = self._halves + self._halves % needed
+            (stream, half), self._halves = divmod(first, 2), first + needed
         if not (size := math.prod(shape)):
             return hosted(np.empty(shape, dtype))
         index = Node(INDEX, None, (), shape, size, INT64)

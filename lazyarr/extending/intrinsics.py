@@ -91,8 +91,8 @@ def _gpu_native(name: str, text: str) -> Native:
 
 
 @remembered
-def _compile(name: str, outline: Known, captured: tuple[type, ...]) -> Mapping:
-    translator = Translator(captured, outline.value.inputs)
+def _compile(name: str, outline: Known, captured: tuple[type, ...], classes: Any) -> Mapping:
+    translator = Translator(captured, outline.value.inputs, classes)
     return Mapping(name, translator.program([translator.call(outline, translator.operands, {})]))
 
 
@@ -140,5 +140,5 @@ class _Intrinsic(Compilable):
         def compute(*hosts: Host) -> list[Host]:
             return [twin._in_python(*hosts)]
 
-        mapping = _compile(self.__name__, outline, tuple(map(type, snapshot.numbers)))
+        mapping = _compile(self.__name__, outline, tuple(map(type, snapshot.numbers)), tuple(snapshot.classes.items()))
         return scalar_if_0d(mapping.record(snapshot.numbers, arrays, shape, compute)[0])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.core.array import laid_out
-from lazyarr.core.context import errors_raise
+from lazyarr.core.context import errors_raise, lock
 from lazyarr.engine.settings import current
 from lazyarr.extending import looping
 from lazyarr.extending.looping import Captures
@@ -154,9 +154,13 @@ class vectorize(np.vectorize, Compilable):
             raise Unsupported(f"an argument has the dtype {unfit[0]}")
         if errors_raise():
             raise Unsupported("errstate asks for floating-point errors")
+        with lock:  # No other thread may take the stream that the snapshot has seen in a generator.
+            return self._compiled(name, named, arrays, shape)
+
+    def _compiled(self, name: str, named: dict[int | str, Any], arrays: list[Array], shape: Shape) -> Any:
         snapshot = Captures()
         outline, twin = snapshot.take(self.pyfunc)
-        excluded = {key: snapshot.take(value) for key, value in named.items() if key not in given}
+        excluded = {key: snapshot.take(value) for key, value in named.items() if key in self.excluded}
         arrays += [_positions(arrays, shape)] if snapshot.generators else []
         call = _Call(
             name,
@@ -164,7 +168,7 @@ class vectorize(np.vectorize, Compilable):
             tuple(map(type, snapshot.numbers)),
             tuple(snapshot.classes.items()),
             tuple((key, x) for key, (x, _) in excluded.items()),
-            tuple(given),
+            tuple(key for key in named if key not in excluded),
             tuple(x.dtype.newbyteorder("=") for x in arrays),
         )
         function = _with_arguments(twin, {key: x for key, (_, x) in excluded.items()}, call.mapped)

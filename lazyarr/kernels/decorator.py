@@ -24,7 +24,7 @@ from lazyarr.scalar.program import Known, Number, Unsupported
 from lazyarr.scalar.records import Record
 from lazyarr.scalar.translation import Translator
 from lazyarr.scalar.vectors import Small
-from lazyarr.scalar.writing import is_number
+from lazyarr.scalar.writing import is_number, is_sequence
 
 # The programs that one kernel keeps: for other dtypes, and for other values of what the compiler must know.
 MAX_PROGRAMS = 64
@@ -83,10 +83,10 @@ def _numbered(value: Any, results: list[Number]) -> Callable[[list[Any]], Any]:
     if isinstance(value, Known) and isinstance(value.value, str | None):
         return lambda _: value.value
     if isinstance(value, Record) and len(value.values) == 1 and value.cases.value[0].kind:
-        items, make = value.values[0], value.cases.value[0].kind
+        items, make = value.values[0], value.cases.value[0].instance
     elif isinstance(value, Small):
         items, make = value.rows, lambda *rows: (np.stack if any(map(is_tracked, rows)) else np.array)(rows)
-    elif type(value) is tuple:
+    elif is_sequence(value):
         items, make = value, lambda *parts: parts
     else:
         raise Unsupported("it returns an array, a variant or the like: return numbers, and store into arrays passed in")

@@ -26,6 +26,7 @@ from lazyarr.scalar.program import (
     Store,
     Variable,
     defines,
+    label_of,
     reads,
     substituted,
     walk,
@@ -99,7 +100,7 @@ class _Cutter:
 
     def _leaving(self, segment: Sequence[Statement]) -> dict[int, Label]:
         """The labels of other segments that it jumps to. Its own first one is reached only from outside too."""
-        own = {(x.label if isinstance(x, Loop) else x).number for x in walk(segment[1:]) if isinstance(x, Label | Loop)}
+        own = {label_of(x).number for x in walk(segment[1:]) if isinstance(x, Label | Loop)}
         own |= {segment[0].label.number} if segment and isinstance(segment[0], Loop) else set()
         jumps = (x.label for x in walk(segment) if isinstance(x, Jump))
         return {x.number: x for x in jumps if x.number not in own and x.number != self.done.number}
@@ -107,7 +108,7 @@ class _Cutter:
     def resumable(self) -> Resumable:
         starts, choices = [self.names.label() for _ in self.segments], list[Statement]()
         entries = [
-            [label for x in own if isinstance(x, Label | Loop) and (label := _label(x)).number in self.entered]
+            [label for x in own if isinstance(x, Label | Loop) and (label := label_of(x)).number in self.entered]
             for own in self.segments
         ]
         for start, labels in zip(starts, entries):
@@ -150,7 +151,3 @@ class _Cutter:
             yield stub
             yield from (Store(self.keep(x), new) for x, new in zip(self.leaving[number][target].params, stub.params))
             yield goto(self.again, Known(target))
-
-
-def _label(statement: Label | Loop) -> Label:
-    return statement.label if isinstance(statement, Loop) else statement

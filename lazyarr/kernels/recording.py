@@ -201,7 +201,7 @@ def record(
     # NumPy's memory cannot wait to be written, and it would have to be copied to wait for being read.
     hosts = [x for x in used if not is_recorded(x)]
     waits = len(hosts) < len(used) and bool(written or stages.results) and all(map(is_recorded, written))
-    waits = waits and not at_once and all(policy.is_small(x.size) for x in hosts)
+    waits = waits and not at_once and all(policy.is_small(_span(x)) for x in hosts)
     storages = {id(x._storage): x._storage for x in used if is_recorded(x)}
     with lock:
         operands: list[_InNode | Host] = []
@@ -224,6 +224,12 @@ def record(
         finally:
             if log.size:
                 print(messages.printed(log.tolist(), stages.program.sites), end="")
+
+
+def _span(array: Any) -> int:
+    """The elements from its first in memory to its last, all of which `host_copy` takes."""
+    reach = sum(abs(stride) * (n - 1) for n, stride in zip(array.shape, array.strides))
+    return array.size and 1 + reach // array.itemsize  # type: ignore[no-any-return]
 
 
 def host_copy(array: Any) -> Host:

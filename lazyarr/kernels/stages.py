@@ -23,7 +23,6 @@ from lazyarr.scalar.program import (
     Grid,
     Jump,
     Known,
-    Label,
     Load,
     Loop,
     Memory,
@@ -36,6 +35,7 @@ from lazyarr.scalar.program import (
     Variable,
     defines,
     dtype_of,
+    jumps_out,
     pruned,
     reads,
     substituted,
@@ -145,8 +145,7 @@ class Stages:
         """One iteration starts each reduction afresh, and adds what it ends with to the total."""
         body = substituted(body, {x: Known(reduction.identity) for x, reduction in carried.items()})
         end = self.names.label(*(self.names.variable(x.kinds, x.depth) for x in loop.label.params))
-        inside = {x.label.number if isinstance(x, Loop) else x[0] for x in walk(body) if isinstance(x, Loop | Label)}
-        for jump in (x for x in walk(body) if isinstance(x, Jump) and x.label.number not in inside):
+        for jump in jumps_out(body):
             if jump.label.number != loop.label.number:
                 raise Unsupported(
                     "it leaves a parallel loop by break or return: use continue, or reduce to a flag by |="

@@ -28,7 +28,7 @@ from lazyarr.scalar.program import (
     dtype_of,
 )
 from lazyarr.scalar.records import Record
-from lazyarr.scalar.writing import MAX_ITEMS, TRUE, Compound, Method, Writer, is_number
+from lazyarr.scalar.writing import MAX_ITEMS, TRUE, Compound, Method, Writer, is_number, is_sequence
 
 ZERO, ONE, _NONE = Known(0), Known(1), Known(None)
 _WHOLE = Slice(_NONE, _NONE)
@@ -100,7 +100,7 @@ def _dtype_of_result(writer: Writer, symbol: str, *operands: Any) -> Any:
             sample(x.rows[0]) if isinstance(x, vectors.Small) else Known(x.kind.value(1)) if hasattr(x, "kind") else x
         )
 
-    return dtype_of(operate(writer, symbol, *(sample(x[0] if type(x) is tuple else x) for x in operands)))
+    return dtype_of(operate(writer, symbol, *(sample(x[0] if is_sequence(x) else x) for x in operands)))
 
 
 class _Strided(NamedTuple):
@@ -182,7 +182,7 @@ class View(Compound, _Strided):
             each(writer, value, lambda x: copying.update(writer, self, x, "="))
             return
         value = vectors.loaded(writer, value)
-        if is_number(value) or len(value.shape) < len(self.shape):
+        if is_number(value) or len(value.shape) < len(self.shape) or len(value.rows) == 1:
             copying.update(writer, self, value, "=")
             return
         if writer.constant(self.shape[0], "the length of a vector") != len(value.rows):
@@ -435,7 +435,7 @@ def _store(writer: Writer, columns: Any, indices: Any, value: Any) -> None:
         columns.set_item(writer, indices, value)
         return
     targets, fields = (x.items(writer) if isinstance(x, Compound) else x for x in (columns, value))
-    if type(fields) is not tuple or len(fields) != len(targets):
+    if not is_sequence(fields) or len(fields) != len(targets):
         raise Unsupported(f"a record of {len(targets)} fields is given something else: store a record or a tuple")
     for target, field in zip(targets, fields):
         _store(writer, target, indices, field)

@@ -24,9 +24,10 @@ _RENAMED = {
     **dict.fromkeys(("LOAD_GLOBAL", "LOAD_DEREF"), "outer"),
     **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD"), "attribute"),
     **dict.fromkeys(("POP_TOP", "POP_ITER"), "pop"),
-    **dict.fromkeys(("BUILD_TUPLE", "BUILD_LIST"), "pack"),
     **dict.fromkeys(("RAISE_VARARGS", "RERAISE"), "raise"),
     **dict.fromkeys(("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"), "jump"),
+    "BUILD_TUPLE": "pack",
+    "BUILD_LIST": "list",
     "LIST_EXTEND": "extend",
     "LIST_APPEND": "append",
     "UNPACK_SEQUENCE": "unpack",
@@ -51,8 +52,8 @@ _REWRITTEN: dict[str, list[tuple[str, Any]]] = {
     "FORMAT_WITH_SPEC": [("format", True)],
     "LOAD_ASSERTION_ERROR": [("constant", AssertionError)],
     "CONVERT_VALUE": [],
-    "LIST_TO_TUPLE": [],
-    "INTRINSIC_LIST_TO_TUPLE": [],
+    "LIST_TO_TUPLE": [("freeze", None)],
+    "INTRINSIC_LIST_TO_TUPLE": [("freeze", None)],
 }
 # From 3.15 on a loop has two places on the stack, for an iterable and an index. Our iterator needs only the upper.
 if _HAS_INDEX := sys.version_info >= (3, 15):

@@ -29,7 +29,7 @@ from lazyarr.scalar import bytecode
 from lazyarr.scalar.library import WORDS
 from lazyarr.scalar.program import NUMBER_TYPES, Known, Variable
 from lazyarr.scalar.records import Case, Record, case_of, is_record_class, members_of
-from lazyarr.scalar.writing import MAX_ITEMS, Compound, Method
+from lazyarr.scalar.writing import MAX_ITEMS, Compound, Listed, Method
 
 # Each number is an argument of the kernel, and each function is looked through at every call.
 MAX_CAPTURES = 1024
@@ -183,7 +183,8 @@ class Snapshot:
         if (type(value) in (tuple, list) or is_vector) and len(value) <= MAX_ITEMS and not attributes:
             host = np.array(untracked(value)) if is_vector else value
             items = [self.take(x) for x in (value if is_tracked(value) else host)]
-            return tuple(x for x, _ in items), host if is_vector else type(value)(x for _, x in items)
+            outline = (tuple if type(value) is tuple else Listed)(x for x, _ in items)
+            return outline, host if is_vector else type(value)(x for _, x in items)
         is_function = isinstance(value, BuiltinFunctionType | np.ufunc | type(np.where) | type)
         if value is None or type(value) in (int, str) or (is_function and not attributes):
             return Known(value), value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from lazyarr.scalar import arrays, bytecode, iteration, messages
+from lazyarr.scalar import arrays, bytecode, collisions, iteration, messages
 from lazyarr.scalar.captures import Function
 from lazyarr.scalar.instructions import LEFT, Machine
 from lazyarr.scalar.program import Fail, Jump, Known, Loop, Number, Unsupported, Variable
@@ -190,8 +190,13 @@ class Frame(Machine):
                 "make two before the loop and swap them"
             )
         counter, stop = (None, None) if iterator is None else (iterator.position, iterator.stop)
-        outside.append(Loop(writer.label(state, params, [*entries, *repeats]), writer.body, counter, stop, grid))
+        loop = Loop(writer.label(state, params, [*entries, *repeats]), writer.body, counter, stop, grid)
         writer.body, writer.grid = outside, outer_grid
+        if grid and not grid.threads:  # With barriers, the threads of a group may well agree on an update.
+            entry = outside.pop()  # Its only one must stay just before it.
+            collisions.guard(writer, loop, grid)
+            outside.append(entry)
+        outside.append(loop)
         self.private |= {name: writer.depth for name, own in zip(self.locals, private) if own and name in assigned}
 
     def do_iterate(self, _: None) -> None:

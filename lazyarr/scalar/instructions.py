@@ -9,7 +9,18 @@ from lazyarr.scalar import library, messages, records
 from lazyarr.scalar.captures import Function, Namespace
 from lazyarr.scalar.library import Slice
 from lazyarr.scalar.program import NUMBER_TYPES, Known, Number, Unsupported
-from lazyarr.scalar.writing import CONFLICT, MAX_ITEMS, TRUE, UNSET, Compound, Method, Writer, is_number, what_is
+from lazyarr.scalar.writing import (
+    CONFLICT,
+    MAX_ITEMS,
+    TRUE,
+    UNSET,
+    Compound,
+    Listed,
+    Method,
+    Writer,
+    is_number,
+    what_is,
+)
 
 
 class Machine:
@@ -98,16 +109,23 @@ class Machine:
         items = tuple(self.take(count))
         self.stack.append(items)
 
+    def do_list(self, count: int) -> None:
+        items = Listed(self.take(count))
+        self.stack.append(items)
+
+    def do_freeze(self, _: None) -> None:
+        self.stack.append(self.sequence())
+
     def sequence(self) -> tuple[Any, ...]:
         return library.unpacked(self.writer, self.stack.pop())
 
     def do_extend(self, _: int) -> None:
         more = self.sequence()
-        self.stack[-1] += more
+        self.stack[-1] = Listed((*self.stack[-1], *more))
 
     def do_append(self, _: int) -> None:
         more = self.stack.pop()
-        self.stack[-1] += (more,)
+        self.stack[-1] = Listed((*self.stack[-1], more))
 
     def do_spread(self, _: None) -> None:
         args = self.sequence()
@@ -137,7 +155,7 @@ class Machine:
         value, owner, index = self.take(3)
         if not isinstance(owner, Compound):
             raise Unsupported("it uses an assignment to an outside thing, or to a part of a tuple or a list")
-        owner.set_item(self.writer, index, value)
+        owner.set_item(self.writer, library.subscript(index), value)
 
     def do_format(self, has_spec: bool) -> None:
         value, *spec = self.take(1 + has_spec)

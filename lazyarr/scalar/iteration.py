@@ -10,7 +10,8 @@ import numpy as np
 from lazyarr.scalar import library
 from lazyarr.scalar.library import Range, operate
 from lazyarr.scalar.program import Grid, Known, Number, Unsupported
-from lazyarr.scalar.writing import Compound, Writer, what_is
+from lazyarr.scalar.records import Record
+from lazyarr.scalar.writing import Compound, Writer, is_sequence, what_is
 
 _ZERO, _ONE = Known(0), Known(1)
 
@@ -38,7 +39,7 @@ class _Zipped(NamedTuple):
 
 
 def listed(value: Any) -> tuple[Any, ...]:
-    return value if type(value) is tuple else () if value is None else (value,)
+    return value if is_sequence(value) else () if value is None else (value,)
 
 
 class Iterator(NamedTuple):
@@ -77,7 +78,7 @@ class Iterator(NamedTuple):
         elif threads:
             raise Unsupported("it has groups inside a parallel loop: make them the outermost parallel loop")
         outer, inner = (
-            own if type(like) is tuple else own[0] if own else None
+            own if is_sequence(like) else own[0] if own else None
             for own, like in zip((indices[: len(extents)], indices[len(extents) :]), self.source)
         )
         return (outer, inner) if threads else outer
@@ -106,8 +107,8 @@ def _length(writer: Writer, source: Any) -> Any:
     if isinstance(source, _Zipped):
         return writer.call(Known(min), [tuple(_length(writer, x) for x in source.sources)], {})
     if isinstance(source, Compound):
-        return source.length(writer)
-    if type(source) is tuple and source:
+        return (source.iterated() if isinstance(source, Record) else source).length(writer)
+    if is_sequence(source) and source:
         return Known(len(source))
     raise Unsupported(f"it loops over {what_is(source)}, which is not a range or a short sequence")
 
@@ -128,7 +129,7 @@ def _item(writer: Writer, source: Any, position: Number) -> Any:
         return tuple(_item(writer, x, position) for x in source.sources)
     if isinstance(source, Compound):
         return source.item(writer, position)
-    return library.pick(writer, source, position) if type(source) is tuple else position
+    return library.pick(writer, source, position) if is_sequence(source) else position
 
 
 def _indexed(what: str, source: Any) -> Any:
@@ -156,7 +157,7 @@ def _zip(writer: Writer, first: Any, *others: Any) -> _Zipped:
 
 @library.means(reversed)
 def _reversed(writer: Writer, source: Any) -> Any:
-    if type(source) is tuple:
+    if is_sequence(source):
         return source[::-1]
     if isinstance(source, Compound) and hasattr(source, "shape"):
         return source.item(writer, library.Slice(Known(None), Known(None), Known(-1)))

@@ -32,7 +32,7 @@ from lazyarr.scalar.program import (
     held_as,
     union,
 )
-from lazyarr.scalar.writing import FALSE, TRUE, Compound, Writer, is_number, what_is
+from lazyarr.scalar.writing import FALSE, TRUE, Compound, Listed, Writer, is_number, is_sequence, what_is
 
 Meaning = TypeVar("Meaning", bound=Callable[..., Any])
 
@@ -112,7 +112,7 @@ def operate(writer: Writer, symbol: str, *args: Any) -> Any:
     if symbol in ("not", "bool"):
         return writer.truth(*args) if symbol == "bool" else writer.negation(writer.truth(*args))
     if symbol == "[]":
-        return args[0].item(writer, args[1]) if isinstance(args[0], Compound) else _item(writer, *args)
+        return args[0].item(writer, subscript(args[1])) if isinstance(args[0], Compound) else _item(writer, *args)
     if compounds := [x for x in args if isinstance(x, Compound)]:
         return compounds[0].operate(writer, symbol, args)
     if symbol in _COMPARISONS:
@@ -156,7 +156,7 @@ def _compare(writer: Writer, symbol: str, x: Any, y: Any) -> Number:
 
 def _equality(writer: Writer, x: Any, y: Any) -> Number | None:
     """Of tuples, of dtypes, and of the members of enumerations."""
-    if type(x) is type(y) is tuple:
+    if is_sequence(x) and type(x) is type(y):
         equal: Number = Known(len(x) == len(y))
         for pair in zip(x, y) if equal == TRUE else ():
             equal = writer.compute("bitwise_and", (bool,), equal, writer.truth(operate(writer, "==", *pair)))
@@ -196,11 +196,18 @@ def as_index(writer: Writer, value: Any) -> Number:
     return writer.convert(value, (int,))
 
 
+def subscript(index: Any) -> Any:
+    if type(index) is Listed:
+        raise Unsupported("an index is a list, with which NumPy picks several rows: loop over them, or write a tuple")
+    return index
+
+
 def _item(writer: Writer, items: Any, index: Any) -> Any:
-    if type(items) is not tuple or not items:
+    if not is_sequence(items) or not items:
         raise Unsupported(f"it indexes {what_is(items)}, which is not a short sequence")
     if isinstance(index, Slice):
-        return items[slice(*(None if x == Known(None) else writer.constant(x, "the end of a slice") for x in index))]
+        ends = (None if x == Known(None) else writer.constant(x, "the end of a slice") for x in index)
+        return type(items)(items[slice(*ends)])
     index, count = as_index(writer, index), len(items)
     if isinstance(index, Known) and -count <= index.value < count:
         return items[index.value]
@@ -227,7 +234,7 @@ def _is_in(value: Any, items: Any) -> bool:
 def contains(writer: Writer, value: Any, items: Any) -> Number:
     if len(getattr(items, "shape", ())) == 1:
         return writer.inline(_is_in, value, items)  # type: ignore[no-any-return]
-    if type(items) is not tuple:
+    if not is_sequence(items):
         raise Unsupported("`in` looks through something that is not a short sequence")
     found: Number = FALSE
     for item in items:
@@ -278,7 +285,7 @@ def _extreme(symbol: str, writer: Writer, first: Any, *rest: Any) -> Any:
         return writer.inline(_reduced, first, combine, first.item(writer, Known(0)), Known(1))
     if not rest and isinstance(first, Compound):
         first = first.items(writer)
-    if not rest and (type(first) is not tuple or not first):
+    if not rest and (not is_sequence(first) or not first):
         raise Unsupported("min or max is applied to something that is not a short sequence")
     best, *others = (first, *rest) if rest else first
     for other in others:
@@ -296,7 +303,7 @@ def _sum(writer: Writer, items: Any) -> Any:
         return writer.inline(_reduced, items, Known(operator.add), Known(0), Known(0))
     items = items.items(writer) if isinstance(items, Compound) else items
     # From version 3.12 Python compensates the sum of floats.
-    if type(items) is not tuple or any(not is_number(x) or (dtype_of(x).kind in "fc" and writer.exact) for x in items):
+    if not is_sequence(items) or any(not is_number(x) or (dtype_of(x).kind in "fc" and writer.exact) for x in items):
         raise Unsupported("sum is applied to something that is not a short sequence of integers")
     return functools.reduce(functools.partial(operate, writer, "+"), items, Known(0))
 
@@ -304,15 +311,15 @@ def _sum(writer: Writer, items: Any) -> Any:
 def _length(writer: Writer, items: Any) -> Number:
     if isinstance(items, Compound):
         return items.length(writer)
-    if type(items) is not tuple:
+    if not is_sequence(items):
         raise Unsupported(f"len is applied to {what_is(items)}, which is not a short sequence")
     return Known(len(items))
 
 
 def unpacked(writer: Writer, items: Any) -> tuple[Any, ...]:
-    if type(items := items.items(writer) if isinstance(items, Compound) else items) is not tuple:
+    if not is_sequence(items := items.items(writer) if isinstance(items, Compound) else items):
         raise Unsupported("it unpacks something that is not a short sequence")
-    return items
+    return tuple(items)
 
 
 def _range(writer: Writer, first: Any, stop: Any = None, step: Any = Known(1)) -> Range:  # noqa: B008
@@ -350,6 +357,8 @@ def _phase(writer: Writer, value: Any) -> Number:
 def _ufunc(ufunc: np.ufunc, writer: Writer, *args: Any) -> Any:
     what = f"numpy.{ufunc.__name__}"
     if compounds := [x for x in args if isinstance(x, Compound)]:
+        if ufunc.nout > 1 or getattr(np, ufunc.__name__, None) is not ufunc:
+            raise Unsupported(f"it applies {ufunc.__name__} to {compounds[0].what}: apply it to each element")
         return compounds[0].operate(writer, what, args)
     given = [dtype_of(x) for x in numbers(what, *args)]
     weak = [PYTHON_KINDS[t.kind] if _PYTHON.issuperset(x.kinds) and t.kind != "b" else t for x, t in zip(args, given)]

@@ -30,6 +30,7 @@ from lazyarr.scalar.program import (
     Statement,
     Variable,
     dtype_of,
+    jumps_out,
     needed,
     walk,
 )
@@ -257,16 +258,14 @@ class _Lanes:
         builder, own = self.builder, loop.label.number
         if own not in self.waiting:
             return []
-        inner = list(walk(loop.body))
-        inside = {own, *((x.label if isinstance(x, Loop) else x).number for x in inner if isinstance(x, Label | Loop))}
-        exits = {x.label.number: x.label for x in inner if isinstance(x, Jump) and x.label.number not in inside}
+        exits = {x.label.number: x.label for x in jumps_out([loop])}
         groups = [
             self.waiting.pop(own),
             self.failure,
             *(self.waiting.get(n) or self.nobody(x) for n, x in exits.items()),
         ]
         groups[0][0] = _both(groups[0][0], _negated(self.failure[0]))
-        steady = self.steady(loop, inner)
+        steady = self.steady(loop, list(walk(loop.body)))
         state = [x for group in groups for x in group]
         state = [builder.splat(x) if self.varies and k not in steady else x for k, x in enumerate(state)]
         failure, can_fail = self.failure, False

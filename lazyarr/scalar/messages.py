@@ -12,7 +12,7 @@ from lazyarr.scalar import library
 from lazyarr.scalar.arrays import ONE, ZERO, View
 from lazyarr.scalar.library import operate
 from lazyarr.scalar.program import ARGUMENT, Fail, Field, Known, Memory, Number, Site, Unsupported, dtype_of, held_as
-from lazyarr.scalar.writing import Compound, Writer, is_number
+from lazyarr.scalar.writing import Compound, Writer, is_number, is_sequence
 
 # The numbers of one message. A complex one counts twice.
 MAX_WORDS = 32
@@ -46,7 +46,7 @@ def text(writer: Writer, value: Any, spec: Any = Known("")) -> Text:  # noqa: B0
         return Text(Known((Field(value.kinds[0], spec.value),)), (value,))
     if isinstance(value, Known) and isinstance(value.value, str | None):
         return Text(Known((format(str(value.value), spec.value),)), ())
-    if type(value) is tuple:
+    if is_sequence(value):
         return joined(writer, ["(", *[x for item in value for x in (", ", item)][1:], "," * (len(value) == 1), ")"])
     if isinstance(value, Compound):
         return joined(writer, value.shown(writer))

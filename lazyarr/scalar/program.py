@@ -281,10 +281,14 @@ def variables(thing: Any) -> Iterator[Variable]:
             yield from variables(part)
 
 
+def label_of(statement: Label | Loop) -> Label:
+    return statement.label if isinstance(statement, Loop) else statement
+
+
 def defines(statement: Statement) -> tuple[Variable, ...]:
     """Like `reads`, it leaves out the statements of a body."""
     if isinstance(statement, Label | Loop):
-        return (statement.label if isinstance(statement, Loop) else statement).params
+        return label_of(statement).params
     return (statement.target,) if isinstance(statement, Compute | Load | Atomic) else ()
 
 
@@ -294,6 +298,15 @@ def reads(statement: Statement) -> Iterator[Variable]:
     if isinstance(statement, Label | Loop):
         return variables(statement.grid.extents if isinstance(statement, Loop) and statement.grid else ())
     return variables(statement[:3] if isinstance(statement, Fail) else statement[len(defines(statement)) :])
+
+
+def jumps_out(body: Sequence[Statement]) -> list[Jump]:
+    inside = {label_of(x).number for x in walk(body) if isinstance(x, Label | Loop)}
+    return [x for x in walk(body) if isinstance(x, Jump) and x.label.number not in inside]
+
+
+def made_in(loop: Loop) -> set[Number | None]:
+    return {x for statement in walk([loop]) for x in defines(statement)}
 
 
 def substituted(thing: Any, replacements: Mapping[Variable, Number]) -> Any:

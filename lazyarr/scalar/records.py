@@ -35,6 +35,15 @@ class Case(NamedTuple):
         """The same in every process, since compiled code outlives one."""
         return zlib.crc32(repr((getattr(self.kind, "__module__", ""), self.name, self.fields)).encode())
 
+    def instance(self, *values: Any) -> Any:
+        """With these fields as they are, so not by way of its constructor."""
+        if issubclass(self.kind, tuple):
+            return tuple.__new__(self.kind, values)
+        record = object.__new__(self.kind)
+        for name, value in zip(self.fields, values):
+            object.__setattr__(record, name, value)
+        return record
+
 
 NOTHING = Case("None", ())
 
@@ -52,6 +61,13 @@ def case_of(kind: Any) -> Case:
     return Case(kind.__qualname__, fields, kind)
 
 
+def _is_users(method: Any) -> bool:
+    """Whether it is a Python function that neither `dataclass` nor `namedtuple` has written."""
+    if type(method) is not FunctionType:
+        return False
+    return "__create_fn__" not in method.__code__.co_qualname and "_tuple_new" not in method.__code__.co_names
+
+
 def members_of(kind: Any) -> Iterator[tuple[str, str, Any]]:
     """The name, the sort and the value of each method, property, constant and default that the user has written."""
     fields = case_of(kind).fields
@@ -63,9 +79,8 @@ def members_of(kind: Any) -> Iterator[tuple[str, str, Any]]:
     for name, value in {name: x for base in reversed(kind.__mro__[:-1]) for name, x in vars(base).items()}.items():
         if name in fields or (name.startswith("__") and name not in _DUNDERS) or name in ("_asdict", "_replace"):
             continue
-        if type(value) is FunctionType and value.__code__.co_qualname.endswith(f".{name}"):
-            if "__create_fn__" not in value.__code__.co_qualname:
-                yield name, "method", value
+        if _is_users(value):
+            yield name, "method", value
         elif type(value) is property:
             yield name, "property", value.fget
         elif type(value) in (staticmethod, classmethod) and name != "_make":
@@ -195,8 +210,13 @@ class Record(Compound, _Parts):
             return library.as_index(writer, self.method(writer, "__len__", [], {}))
         return Known(len(self._single("takes the length of")))
 
+    def iterated(self) -> Record:
+        if any(_is_users(getattr(x.kind, "__iter__", None)) for x in self.cases.value):
+            raise Unsupported(f"it goes through {self._names()}, which has its own __iter__: read its fields")
+        return self
+
     def items(self, writer: Writer) -> tuple[Any, ...]:
-        return self._single("unpacks")
+        return self.iterated()._single("unpacks")
 
     def operate(self, writer: Writer, symbol: str, args: Sequence[Any]) -> Any:
         for number, owner in enumerate(args):
@@ -215,11 +235,14 @@ class Record(Compound, _Parts):
 
 
 def construct(writer: Writer, case: Case, args: Sequence[Any], keywords: dict[str, Any]) -> Record:
-    if hasattr(case.kind, "__post_init__"):
-        raise Unsupported(f"it makes a {case.name}, which has __post_init__: do that work in a function")
+    for name in ("__new__", "__init__", "__post_init__"):
+        if _is_users(getattr(case.kind, name, None)):
+            raise Unsupported(f"it makes a {case.name}, which has {name}: do that work in a function")
+    declared = getattr(case.kind, "__dataclass_fields__", {})
+    places = [x for x in case.fields if x not in declared or (declared[x].init and not declared[x].kw_only)]
     defaults = {name: x for name, (sort, x) in writer.members.get(case.kind, {}).items() if sort == "default"}
-    bound = defaults | dict(zip(case.fields, args)) | keywords
-    if bound.keys() != set(case.fields) or len(args) > len(case.fields) or keywords.keys() & case.fields[: len(args)]:
+    bound = defaults | dict(zip(places, args)) | keywords
+    if bound.keys() != set(case.fields) or len(args) > len(places) or keywords.keys() & places[: len(args)]:
         raise Unsupported(f"{case.name} is called with the wrong arguments")
     return Record.of(case, tuple(bound[name] for name in case.fields))
 

@@ -22,7 +22,7 @@ from lazyarr.scalar.program import (
     dtype_of,
     union,
 )
-from lazyarr.scalar.writing import TRUE, Compound, Method, Writer, is_number
+from lazyarr.scalar.writing import TRUE, Compound, Method, Writer, is_number, is_sequence
 
 
 @functools.cache
@@ -65,7 +65,7 @@ class Translator(Writer):
 
     def results(self, value: Any, count: int | None = None) -> tuple[Number, ...]:
         """What a function has returned, as the numbers that go into its `count` arrays."""
-        items = value if type(value) is tuple and len(value) > 1 else (value,)
+        items = value if is_sequence(value) and len(value) > 1 else (value,)
         if not all(map(is_number, items)):
             raise Unsupported("it returns something that is not a number or a tuple of numbers")
         if count not in (None, len(items)):

@@ -12,7 +12,7 @@ import numpy as np
 from lazyarr.scalar import library
 from lazyarr.scalar.library import Slice, means, operate
 from lazyarr.scalar.program import NUMBER_TYPES, Known, Number, Unsupported, held_as, union
-from lazyarr.scalar.writing import MAX_ITEMS, Compound, Method, Writer, is_number
+from lazyarr.scalar.writing import MAX_ITEMS, Compound, Method, Writer, is_number, is_sequence
 
 
 class _Parts(NamedTuple):
@@ -27,7 +27,7 @@ class Small(Compound, _Parts):
         return (len(self.rows), *_shape(self.rows[0]))
 
     def item(self, writer: Writer, index: Any) -> Any:
-        first, *others = index if type(index) is tuple and index else (index,)
+        first, *others = index if is_sequence(index) and index else (index,)
 
         def further(row: Any) -> Any:
             return operate(writer, "[]", row, tuple(others)) if others else row
@@ -81,7 +81,7 @@ def loaded(writer: Writer, value: Any) -> Any:
     """A number as it is, and a tuple or a part of an array as a small value."""
     if is_number(value) or isinstance(value, Small):
         return value
-    if type(value) is not tuple and not isinstance(value, Compound):
+    if not is_sequence(value) and not isinstance(value, Compound):
         raise Unsupported("a vector or a matrix is made of something that is no number")
     if isinstance(value, Compound) and getattr(value, "shape", None) == ():
         return value.item(writer, ())
@@ -115,7 +115,7 @@ def made(writer: Writer, value: Any, dtype: Any = None) -> Any:
 def apply(writer: Writer, symbol: str, args: Sequence[Any]) -> Any:
     if symbol in ("@", "numpy.matmul"):
         return _product(writer, *args)
-    values = [made(writer, x) if type(x) is tuple else loaded(writer, x) for x in args]
+    values = [made(writer, x) if is_sequence(x) else loaded(writer, x) for x in args]
     if symbol.startswith("numpy."):
         ufunc = Known(getattr(np, symbol.removeprefix("numpy.")))
         return _mapped(lambda *x: writer.call(ufunc, x, {}), *values)
@@ -193,7 +193,9 @@ def _cross(writer: Writer, x: Any, y: Any) -> Small:
 
 @means(np.linalg.norm)
 def _norm(writer: Writer, x: Any) -> Any:
-    size = operate(writer, "abs", made(writer, x))
+    if held_as(_elements(x := made(writer, x))[0].kinds).kind in "biu":  # Their squares would wrap.
+        x = made(writer, x, Known(np.float64))
+    size = operate(writer, "abs", x)
     return writer.call(Known(np.sqrt), [_folded(np.sum, np.add, writer, operate(writer, "*", size, size))], {})
 
 

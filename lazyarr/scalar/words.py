@@ -12,10 +12,10 @@ import numpy as np
 from lazyarr.scalar import sampling, tile_products, vectors
 from lazyarr.scalar.arrays import ONE, ZERO, Columns, Either, View, allocated, each, leafwise
 from lazyarr.scalar.iteration import Space, listed
-from lazyarr.scalar.library import as_index, operate
+from lazyarr.scalar.library import as_index, operate, subscript
 from lazyarr.scalar.program import LOCAL, SERIAL, SHARED, Barrier, Grid, Known, Unsupported, dtype_of
 from lazyarr.scalar.records import Record
-from lazyarr.scalar.writing import Writer, is_number
+from lazyarr.scalar.writing import Writer, is_number, is_sequence
 
 MAX_GROUP_SIZE = 1024
 # In bytes, for all arrays of a thread and of a group. GPUs have at least 32 KB for a group, of which we need a little.
@@ -26,7 +26,7 @@ _LINEAR, _CLAMP = Known("linear"), Known("clamp")
 
 
 def _each(value: Any, function: Any) -> Any:
-    return tuple(map(function, value)) if type(value) is tuple else function(value)
+    return tuple(map(function, value)) if is_sequence(value) else function(value)
 
 
 def parallel(writer: Writer, first: Any, *others: Any) -> Space:
@@ -82,7 +82,7 @@ def local(writer: Writer, shape: Any, dtype: Any = _FLOAT64) -> View:
 def _atomic(op: str, writer: Writer, array: Any, index: Any, *operands: Any) -> Any:
     if not isinstance(array, View | Either):
         raise Unsupported("an atomic operation is not given an array: write `lang.atomic_add(array, index, value)`")
-    return each(writer, array, lambda x: x.atomic(writer, op, index, *operands))
+    return each(writer, array, lambda x: x.atomic(writer, op, subscript(index), *operands))
 
 
 def _atomic_word(op: str) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -59,13 +59,26 @@ def is_number(value: Any) -> bool:
     return isinstance(value, Variable | Known) and bool(value.kinds)
 
 
+class Listed(tuple[Any, ...]):
+    """A list, or a short array that is taken as its numbers. It differs from a tuple as an index, and under `==`."""
+
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Listed and super().__eq__(other)
+
+
+def is_sequence(value: Any) -> TypeGuard[tuple[Any, ...]]:
+    return type(value) in (tuple, Listed)
+
+
 def what_is(value: Any) -> str:
     """For refusals."""
     if is_number(value):
         return f"a number of type {describe(value.kinds)}"
     if isinstance(value, Known):
         return getattr(value.value, "what", "a string" if isinstance(value.value, str) else "a value")
-    return getattr(value, "what", "a tuple or a list" if type(value) is tuple else "a value")
+    return getattr(value, "what", "a tuple or a list" if is_sequence(value) else "a value")
 
 
 class Compound:
@@ -245,7 +258,7 @@ class Writer:
     def truth(self, value: Any) -> Number:
         if is_number(value) and isinstance(value, Variable):
             return value if value.kinds == (bool,) else self.compute("cast", (bool,), value)
-        if type(value) is tuple:
+        if is_sequence(value):
             return Known(bool(value))
         if isinstance(value, Known) and (value.kinds or isinstance(value.value, str | None)):
             return Known(bool(value.value))
@@ -324,6 +337,8 @@ class Writer:
 
 
 def _aligned(options: list[Any]) -> list[Any]:
+    if Listed in map(type, options):
+        options = [Listed(x) if is_sequence(x) else x for x in options]
     model = next((x for x in options if isinstance(x, Compound)), None)
     if model is None:
         return options

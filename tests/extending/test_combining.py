@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -156,3 +157,15 @@ def test_bad_arguments():
         la.reduce(lambda a, b: a[0], (x, x), (0, 0))
     with pytest.raises(np.exceptions.AxisError):
         la.scan(max, x, 0, axis=2)
+
+
+def test_an_operator_may_use_the_methods_of_records():
+    class Size(NamedTuple):
+        value: float
+
+        def larger(self, other):
+            return max(self.value, other)
+
+    with la.profile() as profile:
+        assert la.reduce(lambda a, b: Size(a).larger(b), la.arange(100.0), 0) == 99
+    assert profile.launches and not profile.fallbacks

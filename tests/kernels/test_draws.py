@@ -1,5 +1,6 @@
 """`counter_rng` inside `vectorize` and `kernel`: each element has a sequence of its own, wherever it runs."""
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -224,3 +225,18 @@ def test_the_transport_example_gives_the_known_albedo(device):
     reflected, transmitted = transport.follow(*arguments)
     assert reflected / count == pytest.approx(1 - 1.8501 * 0.1**0.5, abs=0.012)
     assert transmitted == 0 and reflected + absorbed.sum() == count
+
+
+def test_threads_that_share_a_generator_get_different_numbers():
+    rng, start, drawn = la.random.counter_rng(0), threading.Barrier(4), []
+    noisy = la.vectorize(lambda x: x + rng.random() + rng.normal() + rng.gamma(2.0), otypes=[float])
+
+    def draw():
+        start.wait()
+        drawn.append(noisy(np.zeros(1)))
+
+    for thread in (threads := [threading.Thread(target=draw) for _ in range(4)]):
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len({float(x[0]) for x in drawn}) == 4

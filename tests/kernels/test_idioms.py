@@ -1,6 +1,7 @@
 """What users of other compilers write without thinking, against Python. PYTEST_DONT_REWRITE."""
 
 import copy
+import dataclasses
 import enum
 import itertools
 import math
@@ -284,3 +285,38 @@ def test_asarray_is_no_copy():
         return same[0], copied[0]
 
     agree(change, (integers(2, 3),))
+
+
+def test_lists_serve_as_tuples_but_for_indexing():
+    def mixed(a, order):
+        pair = [a[0, 0], a[0, 1]]
+        for k in order:
+            pair = (pair[1], pair[0] + k)
+        return a[*order], a[tuple(order[::-1])], max(pair), order == [1, 0], sum([*order, 2])
+
+    agree(mixed, (integers(2, 2), [1, 0]))
+
+
+def test_a_norm_of_integers_does_not_wrap():
+    agree(lambda v: np.linalg.norm(v), (np.array([300_000, 400_000], np.int32),))
+
+
+def test_an_axis_of_one_element_is_broadcast_in_an_assignment():
+    def assign(a, b):
+        a[:] = b
+
+    agree(assign, (integers(5), integers(1)), (integers(3, 2), integers(1, 2)), (integers(3, 2), integers(3, 1)))
+
+
+def test_fields_by_keyword_alone_and_operators_by_another_name():
+    @dataclasses.dataclass(frozen=True)
+    class Spring:
+        rest: float = dataclasses.field(default=0.0, kw_only=True)
+        stiffness: float = 1.0
+
+        def __mul__(self, factor):
+            return Spring(self.stiffness * factor, rest=self.rest)
+
+        __rmul__ = __mul__
+
+    assert la.kernel(lambda k: 2 * Spring(k))(1.5) == Spring(3.0)

@@ -1,9 +1,11 @@
 """Kernels that go wrong say where, and why. pytest would rewrite their assertions: PYTEST_DONT_REWRITE."""
 
+import dataclasses
 import inspect
 import signal
 import subprocess
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -140,10 +142,69 @@ def waits_after_some_have_left(x):
         lang.barrier()  # here
 
 
+def picks_by_a_list(x):
+    rows = [0, 1]
+    if x[0]:
+        lang.local((2, 2))[rows[::-1]] = 1  # here
+
+
+def reads_by_a_list(x):
+    return lang.matrix(x, x)[[0, 1]]  # here
+
+
+def splits_a_vector(x):
+    return np.modf(x)  # here
+
+
+@dataclasses.dataclass(frozen=True)
+class Doubled:
+    value: float
+
+    def __init__(self, value):
+        object.__setattr__(self, "value", 2 * value)
+
+
+class Pair(NamedTuple):
+    first: float
+    second: float
+
+    def __iter__(self):
+        return iter((self.second, self.first))
+
+
+class Sorted(Pair):
+    def __new__(cls, *both):
+        return super().__new__(cls, *sorted(both))
+
+
+def initialises(x):
+    return Doubled(x[0])  # here
+
+
+def constructs(x):
+    return Sorted(x[0], x[1])  # here
+
+
+def unpacks(x):
+    x[0], x[1] = Pair(x[0], x[1])  # here
+
+
+def iterates(x):
+    for item in Pair(x[0], x[1]):  # here
+        x[0] = item
+
+
 @pytest.mark.parametrize(
     ("function", "advice"),
     [
         (allocates, "lang.local"),
+        (picks_by_a_list, "an index is a list"),
+        (reads_by_a_list, "an index is a list"),
+        (splits_a_vector, "to each element"),
+        (initialises, "has __init__"),
+        (constructs, "has __new__"),
+        (unpacks, "own __iter__"),
+        (iterates, "own __iter__"),
         (appends, "store into an array"),
         (comprehends, "write a loop"),
         (recurses, "use a loop"),
@@ -163,6 +224,55 @@ def test_what_cannot_be_compiled_is_a_type_error_with_the_line_and_advice(functi
     with pytest.raises(TypeError, match=advice) as raised:
         la.kernel(function)(x := np.ones(4))
     assert marked(function) in str(raised.value) and (x == 1).all()
+
+
+def test_a_list_does_not_find_the_program_of_a_tuple():
+    pick = la.kernel(lambda x, index: x[index])
+    assert pick(np.eye(2), (1, 1)) == 1
+    with pytest.raises(TypeError, match="an index is a list"):
+        pick(np.eye(2), [1, 1])
+
+
+@la.kernel
+def tally(bins, counts):
+    for i in lang.parallel(len(bins)):
+        counts[bins[i]] += 0.5 if i % 2 else 1.5  # here
+
+
+def test_a_loop_that_must_lose_updates_does_not_start(device):
+    tally(np.array([2, 0, 1]), counts := np.zeros(3, np.float32))
+    with pytest.raises(ValueError, match=r"4 iterations share 3 .* lang.atomic_add") as raised:
+        tally(np.array([2, 0, 1, 1]), counts)
+    assert marked(tally) in str(raised.value) and list(counts) == [0.5, 1.5, 1.5]
+
+
+def test_only_updates_that_must_meet_stop_a_loop():
+    @la.kernel
+    def sound(bins, few, seen, own):
+        for i in lang.parallel(len(bins)):
+            seen[bins[i]] = True
+            own[i + 1] += 1
+            if i < len(few):
+                few[bins[i]] += 1
+
+    sound(bins := np.arange(9) % 3, few := np.zeros(3), seen := np.zeros(3, bool), own := np.zeros(10))
+    assert few.all() and seen.all() and own.sum() == 9
+    with pytest.raises(IndexError):
+        sound(bins, few, seen, own[:5])
+
+    @la.kernel
+    def by_rows(x, sums):
+        for i, j in lang.parallel(x.shape):
+            sums[i] += x[i, j]
+
+    @la.kernel
+    def at(k, count, sums):
+        for _ in lang.parallel(count):
+            sums[k] += 1
+
+    for racing in (lambda: by_rows(np.ones((3, 2)), few), lambda: at(np.int64(0), 2, few)):
+        with pytest.raises(ValueError, match="would lose updates"):
+            racing()
 
 
 ENDLESS = """

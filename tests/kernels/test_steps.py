@@ -136,3 +136,13 @@ def test_a_parallel_loop_may_not_store_into_a_local_array_from_outside():
 
     with pytest.raises(TypeError, match="make it in the loop"):
         square(np.ones(4))
+
+
+def test_it_does_not_wait_on_a_column_whose_copy_would_be_the_whole_matrix():
+    matrix = np.ones((10, 100_000))
+    with la.config(eager_size=100):
+        target = (la.arange(1000.0) + 1).eval()
+        for source, launches in ((matrix[0, :10], 0), (matrix[:, 0], 1)):
+            with la.profile() as profile:
+                total = scale(source, target[:10], 2.0)
+            assert sum(x.name == "scale" for x in profile.launches) == launches and total == 20

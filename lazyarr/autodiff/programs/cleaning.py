@@ -8,7 +8,6 @@ from typing import Any
 
 from lazyarr.autodiff.programs.activity import reachable
 from lazyarr.autodiff.programs.coding import Coder, rewritten, zero
-from lazyarr.autodiff.programs.nests import jumps_out
 from lazyarr.kernels.divergence import is_certain
 from lazyarr.kernels.pausing import goto
 from lazyarr.scalar.program import (
@@ -27,6 +26,7 @@ from lazyarr.scalar.program import (
     Store,
     Variable,
     defines,
+    jumps_out,
     pruned,
     reads,
     substituted,

@@ -29,6 +29,7 @@ from lazyarr.scalar.program import (
     Variable,
     defines,
     dtype_of,
+    label_of,
     walk,
 )
 from lazyarr.scalar.writing import TRUE, Writer
@@ -47,10 +48,6 @@ RULES: dict[Any, tuple[Rule | None, ...]] = DERIVATIVES | _PASSING
 def zero(dtype: DType) -> Known:
     """The negative one, whose addition a compiler may leave out."""
     return Known(dtype.type(-0.0))
-
-
-def label_of(statement: Label | Loop) -> Label:
-    return statement.label if isinstance(statement, Loop) else statement
 
 
 def rewritten(body: Sequence[Statement], rewrite: Callable[[Any], Iterable[Statement]]) -> list[Statement]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.autodiff.programs.coding import Coder, label_of
+from lazyarr.autodiff.programs.coding import Coder
 from lazyarr.kernels.pausing import goto
 from lazyarr.scalar.arrays import ONE, ZERO
 from lazyarr.scalar.program import (
@@ -22,19 +22,10 @@ from lazyarr.scalar.program import (
     Program,
     Statement,
     Variable,
-    defines,
+    jumps_out,
+    made_in,
     substituted,
-    walk,
 )
-
-
-def jumps_out(body: Sequence[Statement]) -> list[Jump]:
-    inside = {label_of(x).number for x in walk(body) if isinstance(x, Label | Loop)}
-    return [x for x in walk(body) if isinstance(x, Jump) and x.label.number not in inside]
-
-
-def made_in(loop: Loop) -> set[Number | None]:
-    return {x for statement in walk([loop]) for x in defines(statement)}
 
 
 def nested(program: Program) -> Program:

@@ -21,7 +21,7 @@ SECTIONS = [
     ("Computing and settings", "getting-started", "get eval config set_config devices"),
     ("Looking inside", "laziness", "profile explain"),
     ("Existing code", "existing-code", "fuse"),
-    ("Your own operations", "extending", "vectorize reduce scan intrinsic schedule"),
+    ("Your own operations", "kernels", "vectorize reduce scan intrinsic schedule"),
     ("Kernels", "kernels", "kernel lang"),
     ("Gradients", "gradients", "grad value_and_grad jvp vjp jacobian hessian checkpoint custom_vjp stop_gradient"),
     ("Random numbers", "random", "random.counter_rng"),

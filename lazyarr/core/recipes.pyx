@@ -82,7 +82,9 @@ cdef bint spell_tables(list tables, list key) except -1:
 
 cdef bint spell_array(View array, list key, list arrays) except -1:
     cdef Storage storage = array.storage
-    if storage is None or not storage.on_cpu or array._part or array.layout.size < current().eager_size:
+    if storage is None or not storage.on_cpu or array._part:
+        return False
+    if array.layout.size < current().eager_size and not is_fresh(array):  # NumPy will do it.
         return False
     cdef size_t state = storage.find_state()
     if state > SHARED or not has_kernels(array.type):
@@ -178,6 +180,7 @@ cdef class Recipe:
     cdef list serials, selections  # of the operands, while it watches
     cdef list ingredients, writes, streaks, results
     cdef intp returned  # the argument that the call returns, or -1
+    cdef bint is_tuple  # Otherwise two results are the values and the mask of a selection.
 
     def __init__(self, code, list arrays, list selections):
         self.code, self.first, self.looks = code, next_serial(), context.looks
@@ -198,20 +201,23 @@ cdef class Recipe:
             if args[k] == <PyObject*>value and value is not None:
                 self.returned = k
         if value is not None and self.returned < 0:
-            if not isinstance(value, View):
+            self.is_tuple = type(value) is tuple
+            is_selection = isinstance(value, View) and (<View>value)._deferred is not None
+            made = list(value if self.is_tuple else (<View>value)._deferred if is_selection else [value])
+        for k in range(len(made)):
+            if not isinstance(made[k], View):
                 return False
-            made = [value] if (<View>value)._deferred is None else list((<View>value)._deferred)
-        for array in made:
-            if array._value is not None or array._part or array.storage.pinned:
+            array = made[k]
+            if array._deferred is not None or array._value is not None or array._part or array.storage.pinned:
                 return False
-            if any([array.storage is (<View>other).storage for other in arrays]):
+            if any([array.storage is (<View>other).storage for other in arrays + made[:k]]):
                 return False
         changed = [k for k in range(len(arrays)) if (<View>arrays[k]).storage.node.serial != self.serials[k]]
         outputs = [*made, *[arrays[k] for k in changed]]
         if any([each.dtype.kind == "c" for each in arrays]) and any([each.dtype.kind != "c" for each in outputs]):
             return False  # It may have warned of the imaginary parts, which a replay would not.
         numbers = self.take_nodes([(<View>each).storage.node for each in outputs])
-        if numbers is None or not (made or changed):
+        if numbers is None or not (made or changed or self.returned >= 0):
             return False
         self.writes = [(k, numbers[(<View>arrays[k]).storage.node.serial]) for k in changed]
         self.streaks, self.results = [(<View>each).storage.streak for each in arrays], []
@@ -270,7 +276,9 @@ cdef class Recipe:
             array._writeable, array.storage.streak = writeable, streak
             made.append(array)
         watch.operations, watch.site = operations, site
-        return <object>args[self.returned] if self.returned >= 0 else selection(*made) if len(made) == 2 else array
+        if self.returned >= 0:
+            return <object>args[self.returned]
+        return tuple(made) if self.is_tuple else selection(*made) if len(made) == 2 else array
 
 
 cdef inline size_t shifted(size_t site, intp operations) noexcept:

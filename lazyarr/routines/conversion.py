@@ -76,6 +76,7 @@ def _convert(
     source: Any, dtype: Any, order: Any, copy: Any, ndmin: int, numpy_version: Callable[[Any, Any], Any]
 ) -> Any:
     """`numpy_version(source, copy)` is what NumPy would do."""
+    copy = bool(copy) if isinstance(copy, int | np.bool_) else copy
     if isinstance(source, Compact) and copy is not False:
         source = as_array(source)
     if isinstance(source, Lazy) or (type(source) is Host and not copy):

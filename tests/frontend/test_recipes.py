@@ -16,6 +16,8 @@ CALLS = """
     xp.roll(x, 3, axis=1); x.sum(axis=0); x.mean(1, keepdims=True); xp.diff(x, axis=0); xp.pad(x, 1); x[x > 0].sum()
     xp.concatenate([x, -x]); xp.stack((x, x), axis=2); xp.clip(x, -1, 2.5); x.astype("f4"); x.T.copy(); x.cumsum(1)
     xp.where(x > 0, x, 0); x.argmax(0); xp.zeros_like(x); xp.tile(x, (2, 1)); xp.triu(x, 1); x[::-1].max(1)
+    xp.gradient(x)[1]; xp.gradient(x, 0.5)[0]; x.sum(1).max(); xp.diff(x.sum(0)); x.max(1).cumsum().argmin()
+    xp.roll(x.sum(0), 1).clip(0, 9).astype(int); xp.broadcast_arrays(x, x[:, :1] * 2)[1]
 """
 
 
@@ -48,6 +50,28 @@ def test_later_turns_run_no_python():
     x = la.array(HOST[0])
     first, second, *later = [python_calls(lambda: la.roll(x, 1, axis=0)) for _ in range(5)]
     assert first and second and later == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x: la.roll(x.sum(axis=0), 1), la.gradient, la.ascontiguousarray], ids=["small", "tuple", "itself"]
+)
+def test_small_pending_operands_and_other_results_need_no_python_either(call):
+    x = la.array(HOST[0]) * 2
+    first, *_, last = [python_calls(lambda: call(x)) for _ in range(4)]
+    assert first > 2 >= last
+
+
+def test_a_long_streak_of_small_work_is_computed_on_every_turn():
+    def turn(xp, host):
+        row = xp.array(host).sum(axis=0)
+        for _ in range(40):
+            row = xp.where(row > 0, row, -row)
+        return row
+
+    for host in HOST:
+        got = turn(la, host)
+        assert isinstance(got, np.ndarray)
+        assert_same_bits(got, turn(np, host))
 
 
 def test_arguments_that_compare_equal_are_told_apart():

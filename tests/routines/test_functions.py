@@ -119,6 +119,7 @@ def test_unusual_arguments_and_fallbacks(program):
     np.linspace(0, 1, -1)
     np.array([v, k])
     np.asarray(m, "f4", copy=False)
+    np.asarray(m, "f4", copy=np.False_)
     np.eye(-4)
     np.tile(v, -1)
     np.repeat(v, -1)

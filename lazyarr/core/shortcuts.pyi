@@ -21,4 +21,3 @@ class Conversion(Shortcut):
 
 class Blank(Shortcut):
     def __init__(self, value: float) -> None: ...
-

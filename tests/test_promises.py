@@ -330,6 +330,14 @@ def test_our_own_state_has_a_version_and_a_later_one_is_refused(name):
         thing.__setstate__(state | {"version": 99})
 
 
+def test_a_generator_that_was_stored_without_a_version_goes_on():
+    rng = la.random.counter_rng(7)
+    rng.random(3), rng.spawn(1)
+    make, args, state = rng.__reduce__()
+    (loaded := make(*args)).__setstate__(pickle.loads(pickle.dumps((state["halves"], state["sequence"]))))
+    assert loaded.random() == rng.random() and loaded.spawn(1)[0].random() == rng.spawn(1)[0].random()
+
+
 def test_other_pickles_hold_only_numpys_own_state():
     """So the public name that they call stands for their format. Any state of ours would need a version."""
     with la.config(eager_size=8192):

@@ -55,9 +55,11 @@ class CounterGenerator(Compilable):
     def __reduce__(self) -> tuple[Any, ...]:
         return counter_rng, (self._seed,), {"version": VERSION, "halves": self._halves, "sequence": self._sequence}
 
-    def __setstate__(self, state: int | dict[str, Any]) -> None:
+    def __setstate__(self, state: int | tuple[int, SeedSequence] | dict[str, Any]) -> None:
         if isinstance(state, int):  # The first release stored only this.
             self._halves = state
+        elif isinstance(state, tuple):  # It had no version yet.
+            self._halves, self._sequence = state
         else:
             state = opened(state, VERSION, "counter_rng")
             self._halves, self._sequence = state["halves"], state["sequence"]

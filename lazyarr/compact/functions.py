@@ -23,7 +23,7 @@ from lazyarr.frontend.api.arguments import takes
 from lazyarr.frontend.api.dispatch import call_function
 from lazyarr.frontend.api.ufuncs import wrapped
 from lazyarr.frontend.array import Array, Compact, phantom
-from lazyarr.frontend.exchange.fallback import fall_back, is_foreign, name_of, writes_first
+from lazyarr.frontend.exchange.fallback import fall_back, first_argument, is_foreign, name_of, writes_first
 from lazyarr.frontend.recording.operands import WEAK
 from lazyarr.ops.elements import COMPUTED, DType
 
@@ -82,8 +82,8 @@ def _routine(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) ->
 def _run_dense(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """What it writes into is copied back. Any other dense copy is read-only, lest a write to a view of it be lost."""
     out = kwargs.get("out")
-    first = args[:1] or list(kwargs.values())[:1]
-    targets = [*(out if type(out) is tuple else [out]), *(first if writes_first(function) else ())]
+    first = [first_argument(args, kwargs)] if writes_first(function) else []
+    targets = [*(out if type(out) is tuple else [out]), *first]
     copies: dict[int, Any] = {}
     name = "astype" if isinstance(function, Cast) else name_of(function)
 

@@ -33,6 +33,8 @@ def compact(request, dense):
         lambda x: np.cumsum(x, 0, None, x),
         lambda x: x.max(0, x[0]),
         lambda x: np.copyto(dst=x, src=1),
+        lambda x: np.copyto(src=1, dst=x),
+        lambda x: np.put_along_axis(axis=0, indices=np.zeros((1, 1), int), values=1, arr=x),
         lambda x: la.random.default_rng(0).shuffle(x),
         lambda x: la.random.RandomState(0).shuffle(x),
         lambda x: la.random.default_rng(0).normal(x),

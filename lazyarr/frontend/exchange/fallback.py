@@ -49,6 +49,11 @@ def writes_first(function: Callable[..., Any]) -> bool:
     return not _WRITERS.isdisjoint([getattr(function, "__name__", ""), getattr(function, "__qualname__", "")])
 
 
+def first_argument(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Of a function that `writes_first`. As a keyword it can stand anywhere."""
+    return args[0] if args else next((kwargs[name] for name in ("a", "arr", "dst", "x") if name in kwargs), None)
+
+
 def name_of(function: Callable[..., Any]) -> str:
     name: str = getattr(function, "__name__", None) or type(function).__name__
     owner = getattr(function, "__self__", None)
@@ -116,7 +121,7 @@ def _targets(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     out = kwargs.get("out", ())
     targets = list(out) if type(out) is tuple else [out]
     if writes_first(function):
-        targets.append(args[0] if args else next(iter(kwargs.values()), None))
+        targets.append(first_argument(args, kwargs))
     elif isinstance(function, np.ufunc):
         targets += args[function.nin :]
     elif function is np.require:  # It would copy a read-only snapshot, and later writes would be lost.

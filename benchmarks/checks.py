@@ -1,6 +1,7 @@
 """Measure what lazyarr costs apart from warm kernels: memory, first calls, import, small arrays and planning."""
 
 import argparse
+import functools
 import importlib.util
 import multiprocessing
 import re
@@ -48,6 +49,51 @@ def memory():
     worst = max(growth, key=growth.get)
     label = "Peak memory beyond inputs and outputs, compiler included"
     yield f"{label}: the worst of {len(growth)} workloads ({worst})", f"{growth[worst]:.0f} MB"
+
+
+def evaluate_in_turn(numbers):
+    """A map, a reduction, a write in place, and a slice that keeps moving."""
+    a, b = map(la.array, inputs_of_size(10_000))
+    for number in numbers:
+        match number % 4:
+            case 0:
+                la.get(la.sqrt(a * a + b * b) * number)
+            case 1:
+                float((a * b)[a > b].mean())
+            case 2:
+                b[1:-1] = 0.5 * (b[2:] + b[:-2])
+                b.eval()
+            case 3:
+                float(la.exp(a[number % 1499 :] - number % 7).max())
+
+
+def compile_in_turn(numbers):
+    """The digits of each number choose the operations."""
+    with la.config(eager_size=0):
+        a, b = map(la.array, inputs_of_size(1000))
+        for number in numbers:
+            operations = (
+                (la.add, la.subtract, la.multiply, la.divide)[number >> shift & 3] for shift in range(0, 12, 2)
+            )
+            la.get(functools.reduce(lambda x, operation: operation(x, b), operations, a))
+
+
+def drift_mb(work, settled, total):
+    work(range(settled))
+    before = resident_mb("VmRSS")
+    work(range(settled, total))
+    return before, resident_mb("VmRSS")
+
+
+def long_runs():
+    """Linux only. By the first figure of each, the caches are full."""
+    for work, what, settled, total in [
+        (evaluate_in_turn, "evaluations of four expressions on 10,000 elements", 100_000, 1_000_000),
+        (compile_in_turn, "distinct kernels", 1500, 4000),
+    ]:
+        with empty_cache():
+            before, after = in_new_process(drift_mb, work, settled, total)
+        yield f"Resident memory after {settled:,} and after {total:,} {what}", f"{before:.1f} MB, {after:.1f} MB"
 
 
 def first_calls_of(engine):
@@ -99,7 +145,7 @@ def planning():
         yield f"Recording and planning {operations:,} operations as one graph", f"{ms:.0f} ms"
 
 
-CHECKS = {check.__name__: check for check in (memory, first_calls, imports, small_arrays, planning)}
+CHECKS = {check.__name__: check for check in (memory, long_runs, first_calls, imports, small_arrays, planning)}
 
 
 def run_checks(names):

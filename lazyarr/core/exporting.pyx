@@ -10,6 +10,8 @@ from lazyarr.core.node cimport Node, view
 from lazyarr.core.reading cimport compute_nodes, is_pending, read
 from lazyarr.core.tracing cimport is_tracked
 
+from functools import partial
+
 from lazyarr.core.layout import memory_order, packed
 from lazyarr.core.recording import snapshot
 
@@ -37,6 +39,13 @@ cpdef map_leaves(tree, leaf, kinds, int depth=0):
     return type(tree)(*items) if type(tree) is not tuple and hasattr(tree, "_fields") else type(tree)(items)
 
 
+def export_tree(tree, kinds):
+    """The same containers, with the values of the arrays in them, which are of these `kinds`."""
+    cdef list arrays = []
+    map_leaves(tree, arrays.append, kinds)
+    return map_leaves(tree, partial(next, iter(export(arrays))), kinds)
+
+
 cpdef tuple packed_node(View array):
     """A node of just the elements of an array, and their layout in it."""
     cdef Node node = node_of(array)
@@ -46,10 +55,10 @@ cpdef tuple packed_node(View array):
     return view(node, array.layout.transposed(order)), packed(array.layout.shape, order)
 
 
-def export(arrays, bint asked=True):
+cpdef list export(arrays, bint asked=True):
     """Compute the arrays together, as NumPy values that the caller owns."""
     cdef list parts = [], placed = [], values = []
-    cdef set taken = set()
+    cdef set taken = None
     cdef Node node
     cdef Layout layout
     for array in arrays:
@@ -58,10 +67,13 @@ def export(arrays, bint asked=True):
         parts.append(part := packed_node(array) if is_pending(array) else None)
         if part is not None:
             placed.append((part[0], (<View>array).storage.device))
-    cdef dict handed = compute_nodes(placed, True, asked) if placed else None
-    for array, part in zip(arrays, parts):
-        if part is None:
-            values.append(owned_copy(read(array)))
+    cdef dict handed = None
+    if placed:
+        handed, taken = compute_nodes(placed, True, asked), set()
+    for array in arrays:
+        if (part := parts[len(values)]) is None:
+            is_dense = isinstance(array, (cnp.ndarray, View, cnp.generic))
+            values.append(owned_copy(read(array)) if is_dense else array.get())
             continue
         node, layout = part
         buffer = handed.get(node) or node.buffer

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr.core.array import laid_out, result
-from lazyarr.core.exporting import map_leaves
+from lazyarr.core.exporting import export_tree, map_leaves
 from lazyarr.core.recording import located, snapshot
 from lazyarr.core.storage import State
 from lazyarr.engine.settings import check_device, fixed_to
@@ -46,10 +46,7 @@ def _stored_in(tree: Any) -> list[Array]:
 
 def get(tree: Any) -> Any:
     """Compute the arrays in nested tuples, lists and dicts together, as NumPy values that the caller owns."""
-    if isinstance(tree, Array):
-        return memory.export([tree])[0]
-    values = iter(memory.export(arrays_in(tree)))
-    return map_leaves(tree, lambda x: next(values) if isinstance(x, Array) else x.get(), _STORED)
+    return export_tree(tree, _STORED)
 
 
 def eval(*arrays: Any) -> None:

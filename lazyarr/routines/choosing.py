@@ -23,7 +23,7 @@ from lazyarr.frontend.recording import gathering, selection
 from lazyarr.frontend.recording.elementwise import call_with
 from lazyarr.frontend.recording.operands import BOOL, WEAK, as_array, elementwise, operand, scalar_if_0d
 from lazyarr.frontend.recording.reducing import axes_of
-from lazyarr.frontend.recording.writing import assign_where
+from lazyarr.frontend.recording.writing import assign_where, unchecked
 from lazyarr.graph.layout import common_shape
 from lazyarr.host import grouping
 from lazyarr.ops.elements import COMPUTED
@@ -94,7 +94,7 @@ def clip(
 
 @routine(np.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
-    source, mask = operand(src), as_array(where)
+    source, mask = operand(unchecked(src)), as_array(where)
     if not isinstance(dst, ndarray) or dst.dtype not in COMPUTED or not dst.size:
         return EAGER
     if type(source) in WEAK:

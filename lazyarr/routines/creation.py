@@ -19,7 +19,7 @@ from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.recording.operands import BOOL, FLOAT64, INT64, apply, as_array
 from lazyarr.frontend.recording.reducing import positions
 from lazyarr.frontend.recording.tracking import is_tracked
-from lazyarr.frontend.recording.writing import assignable, fitted
+from lazyarr.frontend.recording.writing import assignable, fitted, unchecked
 from lazyarr.graph.layout import Shape, packed
 from lazyarr.graph.node import Node, cast, constant, view
 from lazyarr.ops.elements import DType
@@ -74,7 +74,7 @@ _constant_makers(np.ones, np.ones_like, 1)
 
 def _fill_value(value: Any, dtype: Any) -> Any:
     """`full` casts unsafely what assignment would refuse, such as a NaN to an integer."""
-    return value if isinstance(value, Array | np.ndarray) else np.full(np.shape(value), value, dtype)
+    return unchecked(value) if isinstance(value, Array | np.ndarray) else np.full(np.shape(value), value, dtype)
 
 
 @routine(np.full, grows=Growth.BY_SHAPE, computes=False)

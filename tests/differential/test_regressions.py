@@ -32,6 +32,11 @@ PROGRAMS = {
         f = np.array([[1e300, 1e-300], [1e300, 1e-300]], order='F')
         show(np.max(z[z[:, ::-1].real > 1]), np.prod(f[f > 0]))
     """,
+    "scalar_that_does_not_fit_is_cast_by_all_but_basic_writes": """
+        x, total = data(0, (3, 50), 'int8'), (data(1, (500,), 'int64') + 20).sum()
+        x[x > 3] = total; x[[0, 2], [1, 7]] = numpy.int64(2978); np.copyto(x[1, :9], total, 'unsafe')
+        show(x, np.full(40, total, 'int8'), np.full_like(x, total))
+    """,
 }
 
 

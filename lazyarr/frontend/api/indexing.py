@@ -20,7 +20,7 @@ from lazyarr.frontend.recording.gathering import Picks, nonzero
 from lazyarr.frontend.recording.operands import BOOL, as_array, has_kernels
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked
-from lazyarr.frontend.recording.writing import assign_where, assignable, check_writeable, writes_at_once
+from lazyarr.frontend.recording.writing import assign_where, assignable, check_writeable, unchecked, writes_at_once
 from lazyarr.graph.layout import Layout, common_shape, dense
 from lazyarr.ops.elements import COMPUTED
 
@@ -156,7 +156,7 @@ def _set(array: Array, key: Any, value: Any) -> None:
             fall_back(operator.setitem, (array, key, value), {})
             return
         if picks and not picks.is_small():  # A large mask may pick few.
-            picks.scatter(assignable(value, array.dtype))
+            picks.scatter(assignable(unchecked(value) if picks.picked else value, array.dtype))
             return
     through_numpy(operator.setitem, (array, key, value), {})
 
@@ -176,7 +176,7 @@ def _assign_masked(target: Array, items: list[Any], value: Any) -> bool:
             return False
         value = assignable(whole[0], array.dtype)
     else:
-        value, rest = assignable(value, array.dtype), array.shape[mask.ndim :]
+        value, rest = assignable(unchecked(value), array.dtype), array.shape[mask.ndim :]
         if common_shape([value.shape, rest]) != rest:
             return False
     assign_where(array, value, mask[(..., *[None] * (array.ndim - mask.ndim))])

@@ -16,7 +16,7 @@ from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, Lazy, Scalar, is_lazy
 from lazyarr.frontend.deferring import deferred
 from lazyarr.frontend.exchange import memory
-from lazyarr.frontend.recording.operands import BOOL, detached, elementwise, has_kernels, is_pinned
+from lazyarr.frontend.recording.operands import BOOL, as_array, detached, elementwise, has_kernels, is_pinned
 from lazyarr.frontend.recording.placement import placed
 from lazyarr.frontend.recording.tracking import is_tracked
 from lazyarr.graph.layout import Layout, Shape, common_shape
@@ -50,6 +50,11 @@ def assignable(value: Any, dtype: DType) -> Array:
     cell = np.empty((), dtype)
     cell[()] = memory.read(value) if isinstance(value, Array) else value
     return hosted(cell)
+
+
+def unchecked(value: Any) -> Any:
+    """A scalar as an array. Only a write by integers and slices refuses one that does not fit: any other casts it."""
+    return as_array(value[...]) if isinstance(value, Scalar | np.number) else value
 
 
 def fitted(value: Array, shape: Shape) -> tuple[Node, Layout]:

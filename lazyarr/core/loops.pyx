@@ -216,17 +216,51 @@ def repeats_elements(Layout layout not None):
     return overlaps_itself(&layout.walk)
 
 
+cdef struct Unary:
+    InnerLoop function
+    void* extra
+    intp size  # of a result
+
+cdef dict unaries = {}  # The bytes of each, which last for good.
+
+
+cdef void unary_loop(char** data, const intp* count, const intp* steps, void* extra) noexcept nogil:
+    """Gives one of NumPy's loops a dense output. With gaps, `negative`, `isnan` and others go wrong in 2.4."""
+    cdef Unary* unary = <Unary*>extra
+    if steps[1] == unary.size:
+        unary.function(data, count, steps, unary.extra)
+        return
+    cdef double block[256]
+    cdef char* pair[2]
+    cdef intp gaps[2]
+    cdef intp done = 0, n
+    while done < count[0]:
+        n = min(count[0] - done, <intp>sizeof(block) // unary.size)
+        pair[0], pair[1], gaps[0], gaps[1] = data[0] + done * steps[0], <char*>block, steps[0], unary.size
+        unary.function(pair, &n, gaps, unary.extra)
+        pair[0], pair[1], gaps[0], gaps[1] = <char*>block, data[1] + done * steps[1], unary.size, steps[1]
+        copy_loop(pair, &n, gaps, <void*>unary.size)
+        done += n
+
+
 cdef InnerLoop loop_of(ufunc, dtypes, void** extra) except? NULL:
     """The loop of a ufunc for the dtypes of its inputs and outputs. For `where` it is our own."""
     if not isinstance(ufunc, cnp.ufunc):
         extra[0] = <void*>(<dtype?>dtypes[1]).itemsize
         return where_loop
+    cdef Unary unary
     cdef Ufunc* known = <Ufunc*><PyObject*>ufunc
     cdef bytes wanted = bytes([(<dtype?>type).type_num for type in dtypes])
     for k in range(known.ntypes):
         if known.types[k * known.nargs:(k + 1) * known.nargs] == wanted:
             extra[0] = known.data[k] if known.data else NULL
-            return <InnerLoop><void*>known.functions[k]
+            if known.nargs > 2 or ufunc.signature is not None:
+                return <InnerLoop><void*>known.functions[k]
+            unary = Unary(<InnerLoop><void*>known.functions[k], extra[0], (<dtype>dtypes[1]).itemsize)
+            packed = (<char*>&unary)[:sizeof(unary)]
+            packed = unaries.setdefault(packed, packed)
+            extra[0] = <char*>packed
+            return unary_loop
     return NULL
 
 

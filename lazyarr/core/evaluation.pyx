@@ -3,7 +3,8 @@
 from lazyarr.core cimport clock, context
 from lazyarr.core.context cimport Settings, asks, current, limits, lock
 from lazyarr.core.fingerprint cimport Graph
-from lazyarr.core.node cimport Node, is_marked
+from lazyarr.core.node cimport SCALAR, Node, is_marked
+from lazyarr.core.stream cimport copy_of
 
 from lazyarr.core.launch import Failed
 from lazyarr.core.unfused import run_unfused
@@ -37,6 +38,9 @@ def evaluate(roots, str device, bint export=False, bint asked=False, bint planne
 cdef dict until_done(roots, str device, bint export, bint asked, bint planned):
     cdef Graph graph
     cdef dict handed = {}
+    for root in roots:
+        if (<Node?>root).kind is SCALAR:  # A plan has one slot for a node, and so could not both read and store it.
+            (<Node>root).settle(copy_of(root))
     while pending := [node for node in roots if (<Node?>node).buffer is None and node not in handed]:
         graph = Graph(pending)
         if context.open_traces and has_marks(graph.nodes):

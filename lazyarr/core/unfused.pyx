@@ -11,7 +11,7 @@ from lazyarr.core.api cimport PySequence_Fast_ITEMS
 from lazyarr.core.context cimport asks
 from lazyarr.core.node cimport BUFFER, GATHER, REDUCE, SCALAR, SCATTER, UPDATE, VIEW, Node
 from lazyarr.core.reducing cimport reduce
-from lazyarr.core.stream cimport MAX_WEIGHT, copy_of, is_streamed, store, weight_of
+from lazyarr.core.stream cimport MAX_WEIGHT, is_streamed, store, weight_of
 from lazyarr.core.updating cimport scatter, write
 
 
@@ -38,8 +38,6 @@ def run_unfused(list nodes not None, list roots not None):
         PyErr_CheckSignals()
     node = None
     for node in sort_by_age([<Node?>each for each in roots]):  # A stream stores the earlier ones that it passes.
-        if node.kind is SCALAR:
-            node.settle(copy_of(node))
         store(node)
 
 

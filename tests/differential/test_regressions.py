@@ -1,7 +1,10 @@
 """Programs that once disagreed with NumPy, cut down to what matters."""
 
+import numpy as np
 import pytest
 
+import lazyarr as la
+from lazyarr.engine.settings import DEFAULT_EAGER_SIZE
 from tests.differential.lockstep import replay
 
 PROGRAMS = {
@@ -44,3 +47,24 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program_agrees_with_numpy(name, checked):
     replay(PROGRAMS[name], eager_size=0, checked=checked)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint64"])
+@pytest.mark.parametrize("rows", [40, 6000])
+def test_results_with_gaps_that_numpys_own_loops_get_wrong(dtype, rows):
+    """Short rows are walked down their columns, and the interpreter writes straight into a slice."""
+    lines = [f"x = data(0, ({rows}, numpy.dtype('{dtype}').itemsize), '{dtype}')"]
+    lines += ["x[::3] = numpy.inf; x[1::5] = numpy.nan; evaluate(x)"] if dtype.startswith("float") else []
+    for name in "negative", "isfinite", "isnan", "isinf", "signbit", "absolute", "logical_not":
+        lines += [f"y = np.{name}(x[:, :3]); show(y, np.{name}(x[::-1, ::-1]))"]
+        lines += [f"z = np.zeros(2 * x.size, y.dtype); z[::2] = np.{name}(x.ravel()); show(z)"]
+    replay("\n".join(lines), eager_size=DEFAULT_EAGER_SIZE, asking=False)
+
+
+def test_a_mask_of_one_element_is_evaluated_beside_a_planned_array():
+    x = la.array(np.arange(20_000))
+    with la.config(eager_size=DEFAULT_EAGER_SIZE, checked=True), la.profile() as profile:
+        assert [(x + k).max(keepdims=True)[np.array([True])].tolist() for k in range(8)] == [
+            [19_999 + k] for k in range(8)
+        ]
+    assert profile.launches

@@ -54,7 +54,7 @@ def assignable(value: Any, dtype: DType) -> Array:
 
 def unchecked(value: Any) -> Any:
     """A scalar as an array. Only a write by integers and slices refuses one that does not fit: any other casts it."""
-    return as_array(value[...]) if isinstance(value, Scalar | np.number) else value
+    return as_array(value[...]) if isinstance(value, Scalar | np.number) else value  # type: ignore[index]
 
 
 def fitted(value: Array, shape: Shape) -> tuple[Node, Layout]:

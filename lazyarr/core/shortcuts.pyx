@@ -194,7 +194,8 @@ cdef class Cross(Shortcut):
 
 cdef cnp.dtype FLOAT64 = DTYPES[cnp.NPY_DOUBLE]
 cdef cnp.dtype NO_BYTES = np.dtype([("nothing", "u1", (0,))])  # NumPy 2.1 takes a plain V0 to be of unknown size.
-cdef char* ORIGIN = <char*>4096  # any address but 0
+# No view of an outline may start at address 0, as NumPy would give that memory of its own.
+cdef char* ORIGIN = <char*>(<size_t>1 << 8 * sizeof(size_t) - 2)
 
 
 cdef class Outline(Shortcut):

@@ -68,3 +68,10 @@ def test_a_mask_of_one_element_is_evaluated_beside_a_planned_array():
             [19_999 + k] for k in range(8)
         ]
     assert profile.launches
+
+
+@pytest.mark.parametrize("length", [4096, 4097, 8193])
+def test_flip_of_a_reversed_view(length):
+    replay(
+        f"x = data(0, (9000,), 'float32')[:-{length + 1}:-1]; show(np.flip(x, 0) + x)", eager_size=DEFAULT_EAGER_SIZE
+    )

@@ -25,7 +25,14 @@ def gather(u):
     return u.ravel()[la.asarray(np.arange(500) * 7 % u.size).eval()]
 
 
+def require_texels(device, itemsize):
+    """The PoCL of the wheel has no texels of two channels."""
+    if itemsize not in named(device).target.texels:
+        machines.missing(f"this device has no images for elements of {itemsize} bytes")
+
+
 def through_images(array):
+    require_texels(array.device, array.itemsize)
     assert "in an image, as a texture" in repr(la.explain(la.schedule(array, images=True)))
     return array.get()
 
@@ -46,6 +53,8 @@ def test_every_size_of_element_comes_back_as_it_was(gpu, dtype):
 
 
 def test_a_time_loop_writes_surfaces_and_takes_turns_in_two(gpu):
+    require_texels(gpu, 8)
+
     def run(images):
         u = la.asarray(np.sin(np.arange(200.0 * 200)).reshape(200, 200)).eval()
         for _ in range(4):
@@ -76,6 +85,7 @@ def test_the_model_only_advises(gpu):
 
 @pytest.mark.parametrize(("limits", "reason"), [({"texels": ()}, "has no image"), ({"image_side": 16}, "is larger")])
 def test_what_does_not_fit_stays_in_a_buffer(gpu, limits, reason):
+    require_texels(gpu, 8)
     with la.config(device=machines.variant(gpu, **limits)):
         u = la.asarray(values := RNG.random((40, 40))).eval()
         text = repr(la.explain(result := la.schedule(stencil(u), images=True)))

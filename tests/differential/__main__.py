@@ -1,41 +1,47 @@
 """Run random programs on NumPy and on lazyarr for as long as you like: python -m tests.differential --minutes 60"""
 
 import argparse
+import faulthandler
 import itertools
 import random
 import sys
 import time
 
 from tests.devices import machines
-from tests.differential.machine import Failure, explore
+from tests.differential.machine import Failure, run_one
 
-# Hypothesis starts each batch with simple programs, and the time is looked at between batches.
-# On the CPU, every other batch has the default settings.
-BATCH = 40
+# A line is printed after so many programs, so that a crash can be found again.
+BATCH = 100
+# On the CPU, so many of ten programs run as users run them. Three in four of those keep the default `eager_size`.
+AS_USERS_RUN = 7
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--device", default="cpu", help=f"a device, or one of {', '.join(machines.SPECIAL)}")
-    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="of the first batch")
+    parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="of the first program")
     options = parser.parse_args()
-    deadline, agreed, failures = time.monotonic() + 60 * options.minutes, set(), 0
+    faulthandler.enable()
+    device, deadline, agreed, failures = (
+        machines.device(options.device),
+        time.monotonic() + 60 * options.minutes,
+        set(),
+        0,
+    )
     for seed in itertools.count(options.seed):
-        try:
-            explore(
-                machines.device(options.device),
-                BATCH,
-                seed,
-                agreed,
-                as_users_run=options.device == "cpu" and seed % 2 == 1,
+        is_over = time.monotonic() > deadline
+        if is_over or (seed - options.seed) % BATCH == 0:
+            print(
+                f"before seed {seed}: {len(agreed)} distinct programs have agreed, and {failures} have not", flush=True
             )
+        if is_over:
+            return bool(failures)
+        try:
+            run_one(device, seed, agreed, as_users_run=options.device == "cpu" and seed % 10 < AS_USERS_RUN)
         except Failure as failure:
             failures += 1
-            print(failure.report())
-        print(f"seed {seed}: {len(agreed)} distinct programs have agreed, and {failures} have not", flush=True)
-        if time.monotonic() > deadline:
-            return bool(failures)
+            print(f"seed {seed}: {failure.report()}")
 
 
 if __name__ == "__main__":

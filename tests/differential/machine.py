@@ -103,6 +103,17 @@ class Failure(BaseException):
         return f"{self}\n\n{call(self.lines)}\n\nShortened:\n\n{call(shrink(self.lines, self.settings))}"
 
 
+def run_one(device, seed, agreed, as_users_run):
+    """One program that follows from its seed alone. Hypothesis would spend most of a long run on variants of a few."""
+    rng, machine = random.Random(seed), Machine(device, agreed, as_users_run)
+    steps = [getattr(machine, name) for name in vars(Machine) if name.endswith("_step")]
+    steps = rng.sample(steps, rng.randint(2, len(steps)))
+    machine.start(seed=rng.getrandbits(64))
+    for _ in range(rng.randint(6, STEPS)):
+        rng.choice(steps)(seed=rng.getrandbits(64))
+    machine.teardown()
+
+
 def explore(device, programs, seed, agreed, as_users_run=False):
     """Run so many programs, adding a hash of each to the set `agreed`. The first disagreement raises `Failure`."""
     settings = hypothesis.settings(

@@ -42,6 +42,8 @@ def main():
         except Failure as failure:
             failures += 1
             print(f"seed {seed}: {failure.report()}")
+        except OverflowError as error:  # One of ours would have become a failure.
+            print(f"seed {seed}: NumPy itself refuses the program: {error}")
 
 
 if __name__ == "__main__":

@@ -23,12 +23,8 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32), help="of the first program")
     options = parser.parse_args()
     faulthandler.enable()
-    device, deadline, agreed, failures = (
-        machines.device(options.device),
-        time.monotonic() + 60 * options.minutes,
-        set(),
-        0,
-    )
+    device, deadline = machines.device(options.device), time.monotonic() + 60 * options.minutes
+    agreed, failures = set(), 0
     for seed in itertools.count(options.seed):
         is_over = time.monotonic() > deadline
         if is_over or (seed - options.seed) % BATCH == 0:

@@ -1,11 +1,13 @@
 """What is public stays for good. A release may add to these tables, but never change or remove an entry."""
 
 import base64
+import gc
 import inspect
 import io
 import pickle
 import re
 import tomllib
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -288,6 +290,23 @@ def test_a_reduction_keeps_the_methods_that_numpys_scalars_lack(size):
     with la.config(eager_size=8192):
         total = la.ones(size).sum()
         assert (total.get(), total.eval(), total.dot(2), total.argpartition(0).tolist()) == (size, size, 2 * size, [0])
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f4", "f8", "c16"])
+@pytest.mark.parametrize("size", [3, 20_000])
+def test_a_reduction_can_be_indexed_and_weakly_referenced(size, dtype):
+    with la.config(eager_size=8192):
+        top = la.ones(size, dtype).max()
+        assert [top[key].get().tolist() for key in [(), ..., None, True]] == [1, 1, [1], [1]]
+        assert la.array([top, top]).shape == np.array([top, top]).shape == (2,)
+        with pytest.raises(IndexError):
+            top[0]
+        deaths = []
+        reference = weakref.ref(top, deaths.append)
+        assert reference() is top and top == 1
+        del top
+        gc.collect()
+        assert deaths == [reference]
 
 
 def test_a_stored_pickle_opens():

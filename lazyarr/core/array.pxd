@@ -44,11 +44,13 @@ cpdef Node node_of(View array)
 cdef ndarray retagged(ndarray fresh)
 cdef ndarray view_on(ndarray host, int ndim, intp* extents, intp* strides, char* data)
 cpdef ndarray plain(ndarray host)
+cdef ndarray plain_copy(ndarray host)
 cpdef ndarray hosted(ndarray host)
 cpdef take_over(ndarray host)
 cdef int scalar_number(value) noexcept
 cdef object new_scalar(int number, char* value, bint known)
 cpdef known_scalar(value)
+cpdef plain_scalar(value)
 cdef ndarray empty_view(View array, Walk* walk, bint writeable)
 
 

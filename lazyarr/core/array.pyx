@@ -8,9 +8,12 @@
 cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF
+from libc.string cimport memcpy
 
 from lazyarr.core cimport context
-from lazyarr.core.api cimport MAX_AXES, Py_SET_TYPE, PyArray_Scalar, allocate_scalar, array_on, move, value_of
+from lazyarr.core.api cimport (
+    MAX_AXES, Py_SET_TYPE, PyArray_Scalar, allocate_scalar, array_on, elements, move, new_array, value_of
+)
 from lazyarr.core.buffer cimport adopt, count_allocated
 from lazyarr.core.context cimport asks, current, gives_plain_scalars
 from lazyarr.core.layout cimport copied, dense, dense_in, order_by_stride, walk_of
@@ -174,6 +177,15 @@ cpdef ndarray plain(ndarray host):
     return view_on(host, host.ndim, host.shape, host.strides, cnp.PyArray_BYTES(host))
 
 
+cdef ndarray plain_copy(ndarray host):
+    """Of NumPy's own type, in the same order."""
+    if not (cnp.PyArray_IS_C_CONTIGUOUS(host) and has_kernels(host.descr)):
+        return cnp.PyArray_NewCopy(plain(host), cnp.NPY_KEEPORDER)
+    cdef ndarray copy = new_array(host.descr, host.ndim, host.shape, NULL)
+    memcpy(cnp.PyArray_DATA(copy), cnp.PyArray_DATA(host), elements(host) * host.descr.itemsize)
+    return copy
+
+
 cpdef ndarray hosted(ndarray host):
     """One of ours on the same memory."""
     return host if type(host) is types.host else retagged(plain(host))
@@ -252,7 +264,7 @@ cpdef known_scalar(value):
     return value if number < 0 else new_scalar(number, value_of(value), True)
 
 
-def plain_scalar(value):
+cpdef plain_scalar(value):
     cdef int number = scalar_number(value)
     return value if number < 0 else new_scalar(number, value_of(value), False)
 

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 
 from lazyarr.core cimport context
-from lazyarr.core.array cimport View, plain, types
+from lazyarr.core.array cimport View, plain, plain_scalar, types
 from lazyarr.core.context cimport asks, limits, lock
 from lazyarr.core.fingerprint cimport Graph
 from lazyarr.core.limits cimport is_modest
@@ -11,7 +11,6 @@ from lazyarr.core.node cimport Node
 from lazyarr.core.storage cimport Storage, watch
 from lazyarr.core.tracing cimport is_tracked
 
-from lazyarr.core.array import plain_scalar
 from lazyarr.core.shortage import fits
 
 cnp.import_array()

@@ -10,9 +10,7 @@ from lazyarr.core.api cimport (
     MAX_AXES, InnerLoop, PyDataType_GetArrFuncs, PyObject_Vectorcall, PySequence_Fast_ITEMS, array_on, elements,
     intp, new_array
 )
-from lazyarr.core.array cimport (
-    DTYPES, View, empty_view, has_kernels, is_numpy, new_scalar, plain, retagged, types, view_of
-)
+from lazyarr.core.array cimport DTYPES, View, empty_view, is_numpy, new_scalar, plain_copy, retagged, types, view_of
 from lazyarr.core.calls cimport Routine, Shortcut
 from lazyarr.core.context cimport SLOW, current, errors_raise, limits
 from lazyarr.core.layout cimport Layout, Walk, copied, packed_in, walk_of
@@ -267,7 +265,7 @@ cdef class Conversion(Shortcut):
                 if self.keeps and (not self.dense or (host.ndim and cnp.PyArray_CHKFLAGS(host, self.dense))):
                     return source
                 if self.copies and elements(host) < current().eager_size:
-                    return retagged(copy_of(host))
+                    return retagged(plain_copy(host))
         elif self.keeps and not (more or self.dense) and type(source) is types.lazy:
             return source
         if type(source) is list or type(source) is types.host or type(source) in (tuple, float, int, range):
@@ -306,12 +304,3 @@ cdef class Blank(Shortcut):
         for k in range(size if self.value > 0 else 0):
             (<double*>cnp.PyArray_DATA(made))[k] = self.value
         return retagged(made)
-
-
-cdef cnp.ndarray copy_of(cnp.ndarray host):
-    """A plain one, in the same order."""
-    if not (cnp.PyArray_IS_C_CONTIGUOUS(host) and has_kernels(host.descr)):
-        return cnp.PyArray_NewCopy(plain(host), cnp.NPY_KEEPORDER)
-    cdef cnp.ndarray copy = new_array(host.descr, host.ndim, host.shape, NULL)
-    memcpy(cnp.PyArray_DATA(copy), cnp.PyArray_DATA(host), elements(host) * host.descr.itemsize)
-    return copy

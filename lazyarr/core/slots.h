@@ -37,6 +37,13 @@ static PyObject* slot_pow(PyObject* a, PyObject* b, PyObject* modulus) {
     return modulus == Py_None ? operate(OP_pow, a, b) : Py_NewRef(Py_NotImplemented);
 }
 
+/* Adds a word for them to each instance of a new class, which must clear it as it dies. */
+static void keep_weak_references(PyObject* kind) {
+    PyTypeObject* type = (PyTypeObject*)kind;
+    type->tp_weaklistoffset = (type->tp_basicsize + sizeof(void*) - 1) / sizeof(void*) * sizeof(void*);
+    type->tp_basicsize = type->tp_weaklistoffset + sizeof(void*);
+}
+
 /* Returns how many slots it has filled. */
 static int add_operators(PyType_Slot* slots, int in_place) {
     int count = 0;

@@ -7,7 +7,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 
 from lazyarr.core.api cimport Py_SET_TYPE, PyArray_Scalar, PyArray_Type, intp, value_of
 from lazyarr.core.arguments cimport is_foreign
-from lazyarr.core.array cimport View, hosted, is_numpy, retagged, types
+from lazyarr.core.array cimport View, hosted, is_numpy, known_scalar, plain_scalar, retagged, types
 from lazyarr.core.calls cimport Routine, call
 from lazyarr.core.context cimport asks, limits
 from lazyarr.core.indexing cimport get_item, set_item
@@ -32,6 +32,8 @@ cdef extern from "slots.h":
     object type_attribute "PyType_Type.tp_getattro"(object kind, object name)
     object PySeqIter_New(object sequence)
     object PyInstanceMethod_New(object function)
+    void PyObject_ClearWeakRefs(PyObject* value)
+    void keep_weak_references(object kind)
 
 import sys
 
@@ -100,6 +102,19 @@ cdef void _free_host(PyObject* host) noexcept:
     cdef PyTypeObject* kind = host.ob_type
     PyArray_Type.tp_dealloc(host)
     Py_XDECREF(<PyObject*>kind)
+
+
+cdef void _free_scalar(PyObject* scalar) noexcept:
+    cdef PyTypeObject* kind = scalar.ob_type
+    PyObject_ClearWeakRefs(scalar)
+    kind.tp_free(scalar)
+    Py_XDECREF(<PyObject*>kind)
+
+
+cdef object _index_scalar(scalar, key):
+    """A `__getitem__` in Python would make it a sequence to NumPy."""
+    value = plain_scalar(scalar)[key]
+    return hosted(value) if is_numpy(value) else known_scalar(value)
 
 
 cdef int _truth(scalar) noexcept:
@@ -175,6 +190,7 @@ def make_class(str name, tuple bases, str role, metaclass=type):
     if role == "host":
         extra += [(Py_tp_dealloc, <size_t><void*>_free_host)]
     if role == "scalar":
+        extra += [(Py_tp_dealloc, <size_t><void*>_free_scalar), (Py_mp_subscript, <size_t><void*>_index_scalar)]
         extra += [(Py_tp_hash, <size_t><void*>(<PyTypeObject*>bases[0]).tp_hash)]
         extra += [(Py_nb_bool, <size_t><void*>_truth)] * (bases[0].__name__ == "bool")
     for number, function in [*extra, (0, 0)]:
@@ -185,6 +201,8 @@ def make_class(str name, tuple bases, str role, metaclass=type):
     made = PyType_FromSpecWithBases(&spec, bases)
     Py_INCREF(metaclass)
     Py_SET_TYPE(made, <PyTypeObject*>metaclass)
+    if role == "scalar":
+        keep_weak_references(made)
     if role == "lazy":
         made.__array_ufunc__ = PyInstanceMethod_New(_array_ufunc)
     if role == "host":

@@ -75,7 +75,8 @@ def store(x: Any, target: Any) -> None:
             if _may_read(node, readers, target):
                 blocks = _spilled(blocks, stack.enter_context(tempfile.TemporaryFile()), array.dtype)
         else:
-            blocks = iter([(tuple(map(range, array.shape)), np.asarray(memory.read(array)))])
+            values = np.array(memory.read(array), copy=_maps_file_of(x, dataset) or None)
+            blocks = iter([(tuple(map(range, array.shape)), values)])
         _write(blocks, dataset, readers, array.size)
 
 
@@ -88,6 +89,13 @@ def _may_read(node: Node, readers: list[Source], target: Any) -> bool:
     """Two mappings of one file have different addresses."""
     graph = Graph([node])
     return (graph.borrows and isinstance(target, np.memmap)) or any(source_of(x) in readers for x in graph.nodes)
+
+
+def _maps_file_of(x: Any, dataset: Dataset) -> bool:
+    """NumPy's assignment finds an overlap by addresses, and so misses this one."""
+    while x is not None and not isinstance(x, np.memmap):
+        x = getattr(x, "base", None)
+    return x is not None and dataset.is_same(x)
 
 
 def _spilled(blocks: Iterator[tuple[Box, Any]], file: Any, dtype: Any) -> Iterator[tuple[Box, Any]]:

@@ -399,3 +399,12 @@ def test_h5py_may_write_a_pending_array_while_another_thread_reads_a_file(python
     pytest.importorskip("h5py")
     done = python("-c", H5PY_IN_TWO_THREADS)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("size", [100, 3 * BLOCK])
+@pytest.mark.parametrize("mode", ["r", "r+"])
+@pytest.mark.parametrize("convert", [np.asanyarray, np.asarray, la.asarray, la.open])
+def test_store_from_another_map_of_the_same_file(tmp_path, convert, mode, size):
+    np.arange(size).tofile(path := tmp_path / "values")
+    la.store(convert(np.memmap(path, int, mode))[::-1], target := np.memmap(path, int, "r+"))
+    assert_array_equal(target, np.arange(size)[::-1])

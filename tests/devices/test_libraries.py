@@ -11,6 +11,7 @@ import lazyarr as la
 from lazyarr.runtime import libraries
 from lazyarr.runtime.device import named
 from tests.devices import machines
+from tests.devices.emulation import libraries as stand_ins
 
 
 def random(shape, dtype="f8"):
@@ -136,6 +137,18 @@ def test_few_plans_are_kept(gpu):
     for n in range(2, libraries.MAX_PLANS + 5):
         assert la.fft.fft(la.asarray(np.ones(n, complex))).get()[0] == pytest.approx(n)
     assert len(found.plans) == libraries.MAX_PLANS
+
+
+@pytest.mark.on("cuda")
+def test_a_plan_that_fails_is_destroyed(gpu, monkeypatch):
+    if not machines.is_cuda_emulated():
+        pytest.skip("only the stand-in counts its plans")
+    library(gpu, "transforms").plans.clear()
+    before = set(stand_ins.plans)
+    monkeypatch.setattr(stand_ins, "cufftMakePlanMany64", lambda *_: 5)
+    with pytest.raises(RuntimeError, match="cufftMakePlanMany64 failed"):
+        la.fft.fft(la.asarray(np.ones(77, complex))).get()
+    assert set(stand_ins.plans) == before
 
 
 SOLVERS = {

@@ -37,9 +37,14 @@ class Cufft:
         kind, dtype, number, shape = transform
         plan, nbytes, extents = ctypes.c_int(), ctypes.c_size_t(), (ctypes.c_longlong * len(shape))(*shape)
         self.call("cufftCreate", ctypes.byref(plan))
-        self.call("cufftSetAutoAllocation", plan, 0)
         dense, type = (None, 1, 0), _TYPES[kind] + _DOUBLE * (dtype.itemsize == 16)
-        self.call("cufftMakePlanMany64", plan, len(shape), extents, *dense, *dense, type, number, ctypes.byref(nbytes))
+        problem = len(shape), extents, *dense, *dense, type, number
+        try:
+            self.call("cufftSetAutoAllocation", plan, 0)
+            self.call("cufftMakePlanMany64", plan, *problem, ctypes.byref(nbytes))
+        except BaseException:
+            self.call("cufftDestroy", plan)
+            raise
         return plan.value, nbytes.value
 
 

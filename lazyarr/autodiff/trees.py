@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from lazyarr.core.exporting import MAX_NESTING
+from lazyarr.core.exporting import MAX_TREE_DEPTH
 
 
 def _is_record(tree: Any) -> bool:
@@ -34,8 +34,8 @@ def matched(tree: Any, model: Any, mismatch: str, depth: int = 0) -> list[Any]:
         raise TypeError(mismatch)
     if expected is None or found is None:
         return [tree]
-    if depth > MAX_NESTING:
-        raise ValueError(f"containers are nested more than {MAX_NESTING} deep, or contain themselves")
+    if depth > MAX_TREE_DEPTH:
+        raise ValueError(f"containers are nested more than {MAX_TREE_DEPTH} deep, or contain themselves")
     return [leaf for key, child in expected.items() for leaf in matched(found[key], child, mismatch, depth + 1)]
 
 

@@ -4,7 +4,7 @@ from typing import Any
 from lazyarr.core.layout import Layout
 from lazyarr.core.node import Node
 
-MAX_NESTING: int
+MAX_TREE_DEPTH: int
 
 def map_leaves(tree: Any, leaf: Callable[[Any], Any], kinds: Any, depth: int = 0) -> Any: ...
 def export_tree(tree: Any, kinds: Any) -> Any: ...

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 
-from lazyarr.core.array cimport View, has_kernels, node_of, types
+from lazyarr.core.array cimport View, has_kernels, node_of, plain_copy, types
 from lazyarr.core.buffer cimport POOLED_BYTES
 from lazyarr.core.context cimport asks
 from lazyarr.core.layout cimport Layout
@@ -20,7 +20,7 @@ cnp.import_array()
 cdef enum:
     DEEPEST = 100
 
-MAX_NESTING = DEEPEST
+MAX_TREE_DEPTH = DEEPEST
 
 
 cpdef map_leaves(tree, leaf, kinds, int depth=0):
@@ -70,8 +70,8 @@ cpdef list export(arrays, bint asked=True):
     cdef dict handed = None
     if placed:
         handed, taken = compute_nodes(placed, True, asked), set()
-    for array in arrays:
-        if (part := parts[len(values)]) is None:
+    for array, part in zip(arrays, parts):
+        if part is None:
             is_dense = isinstance(array, (cnp.ndarray, View, cnp.generic))
             values.append(owned_copy(read(array)) if is_dense else array.get())
             continue
@@ -92,6 +92,6 @@ cdef owned_copy(value):
         return value
     cdef cnp.ndarray host = <cnp.ndarray>value
     if cnp.PyArray_NBYTES(host) < POOLED_BYTES or not has_kernels(host.descr) or 0 in value.strides:
-        return cnp.PyArray_NewCopy(host, cnp.NPY_KEEPORDER)
+        return plain_copy(host)
     node, layout = snapshot(host)  # into recycled pages
     return node.buffer.view(node.dtype, layout)

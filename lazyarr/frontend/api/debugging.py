@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.core.exporting import MAX_NESTING
+from lazyarr.core.exporting import MAX_TREE_DEPTH
 from lazyarr.engine.profiling import user_line
 from lazyarr.engine.settings import config
 from lazyarr.frontend.api.results import eval
@@ -16,7 +16,7 @@ from lazyarr.frontend.array import Array
 
 
 def _numbers(value: Any, depth: int = 0) -> list[Any]:
-    if isinstance(value, list | tuple) and depth < MAX_NESTING:
+    if isinstance(value, list | tuple) and depth < MAX_TREE_DEPTH:
         return [x for item in value for x in _numbers(item, depth + 1)]
     return [value] if isinstance(value, Array | np.ndarray | np.inexact | float | complex) else []
 

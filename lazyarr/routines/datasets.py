@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import tempfile
 from collections.abc import Iterator
 from typing import Any
@@ -53,7 +54,7 @@ def store(x: Any, target: Any) -> None:
 
     If `x` reads the target, it goes to a temporary file first. Arrays that were opened on the target end with this.
     """
-    array, dataset = _unread(x), Dataset(target)
+    array, dataset = as_array(_unwrapped(x)), Dataset(target)
     refuse_export([array])
     if not hasattr(target, "__setitem__"):
         raise TypeError(f"cannot store into this {type(target).__name__}, which takes no assignment")
@@ -67,35 +68,45 @@ def store(x: Any, target: Any) -> None:
     if isinstance(target, np.ndarray):
         protect_array(target)
     readers = [source for source in list(Source.live) if source.is_same(target)]
+    shares_file = _may_share_file(_unwrapped(x), target)
+    if shares_file and not is_pending(array):
+        array = _reading(Source(memory.read(array)))
     with contextlib.ExitStack() as stack:
         if is_pending(array):
             node, layout = located(array)
             passes.prepare([node], device_of(array))
             blocks = passes.blocks(node, layout, device_of(array), dataset)
-            if _may_read(node, readers, target):
+            if shares_file or _may_read(node, readers, target):
                 blocks = _spilled(blocks, stack.enter_context(tempfile.TemporaryFile()), array.dtype)
         else:
-            values = np.array(memory.read(array), copy=_maps_file_of(x, dataset) or None)
-            blocks = iter([(tuple(map(range, array.shape)), values)])
+            blocks = iter([(tuple(map(range, array.shape)), np.asarray(memory.read(array)))])
         _write(blocks, dataset, readers, array.size)
 
 
-def _unread(x: Any) -> Array:
-    """As `asarray`, which would compute the array inside one of xarray's objects."""
-    return as_array(x.data if hasattr(x, "get_axis_num") else x)
+def _unwrapped(x: Any) -> Any:
+    """`asarray` would compute the array inside one of xarray's objects."""
+    return x.data if hasattr(x, "get_axis_num") else x
 
 
 def _may_read(node: Node, readers: list[Source], target: Any) -> bool:
-    """Two mappings of one file have different addresses."""
     graph = Graph([node])
-    return (graph.borrows and isinstance(target, np.memmap)) or any(source_of(x) in readers for x in graph.nodes)
+    if graph.borrows and _map_under(target) is not None:
+        return True
+    sources = filter(None, map(source_of, graph.nodes))
+    return any(source in readers or _may_share_file(source.array, target) for source in sources)
 
 
-def _maps_file_of(x: Any, dataset: Dataset) -> bool:
-    """NumPy's assignment finds an overlap by addresses, and so misses this one."""
-    while x is not None and not isinstance(x, np.memmap):
-        x = getattr(x, "base", None)
-    return x is not None and dataset.is_same(x)
+def _may_share_file(a: Any, b: Any) -> bool:
+    """Two maps of one file have different addresses. A file that has no name may be any."""
+    maps = [x for x in (_map_under(a), _map_under(b)) if x is not None]
+    names = [x.filename for x in maps if x.filename and os.path.exists(x.filename)]
+    return len(maps) == 2 and (len(names) < 2 or os.path.samefile(*names))
+
+
+def _map_under(x: Any) -> Any:
+    while isinstance(x, np.ndarray | Array) and not isinstance(x, np.memmap):
+        x = x.base
+    return x if isinstance(x, np.memmap) else None
 
 
 def _spilled(blocks: Iterator[tuple[Box, Any]], file: Any, dtype: Any) -> Iterator[tuple[Box, Any]]:

@@ -1,5 +1,7 @@
 """`open` and `store`: other libraries' arrays, block by block, with NumPy's values."""
 
+import tempfile
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -401,10 +403,32 @@ def test_h5py_may_write_a_pending_array_while_another_thread_reads_a_file(python
     assert done.returncode == 0, done.stderr
 
 
+MAPPED = {
+    "map": np.asanyarray,
+    "plain": np.asarray,
+    "ours": la.asarray,
+    "opened": la.open,
+    "plain and opened": lambda x: la.open(np.asarray(x)),
+}
+
+
 @pytest.mark.parametrize("size", [100, 3 * BLOCK])
 @pytest.mark.parametrize("mode", ["r", "r+"])
-@pytest.mark.parametrize("convert", [np.asanyarray, np.asarray, la.asarray, la.open])
-def test_store_from_another_map_of_the_same_file(tmp_path, convert, mode, size):
+@pytest.mark.parametrize("way", MAPPED)
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_store_from_another_map_of_the_same_file(tmp_path, is_linked, way, mode, size):
     np.arange(size).tofile(path := tmp_path / "values")
-    la.store(convert(np.memmap(path, int, mode))[::-1], target := np.memmap(path, int, "r+"))
+    (link := tmp_path / "link").hardlink_to(path)
+    target = np.asarray(np.memmap(str(link), int, "r+")) if is_linked else np.memmap(path, int, "r+")
+    la.store(MAPPED[way](np.memmap(path, int, mode))[::-1], target)
     assert_array_equal(target, np.arange(size)[::-1])
+
+
+def test_store_between_maps_of_a_file_without_a_name_goes_block_by_block(monkeypatch):
+    sizes, write = [], sources.Dataset.write
+    monkeypatch.setattr(sources.Dataset, "write", lambda *args: sizes.append(args[2].size) or write(*args))
+    with tempfile.TemporaryFile() as file:
+        np.arange(3 * BLOCK).tofile(file)
+        la.store(np.memmap(file, int, "r")[::-1], target := np.memmap(file, int, "r+"))
+        assert_array_equal(target, np.arange(3 * BLOCK)[::-1])
+    assert max(sizes) <= BLOCK

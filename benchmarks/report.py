@@ -156,7 +156,8 @@ def sizes(options):
     slower = [size for size, row in table.items() if over_numpy(row) < 1]
     worst = min(map(over_numpy, table.values()))
     loss = f"loses to NumPy at sizes up to {max(slower, default=0):,} elements, at worst with {worst:.2f}x its speed"
-    replace(README, "small", f"A ten-operation formula {loss if slower else 'beats NumPy at every size measured'}.")
+    verdict = loss if slower else f"is at least {worst:.2f}x as fast as NumPy from {min(table):,} elements on"
+    replace(README, "small", f"Small arrays gain least: [a ten-operation formula](docs/performance.md#size) {verdict}.")
 
 
 def calls(options):

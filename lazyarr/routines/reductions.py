@@ -202,6 +202,8 @@ def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = 
 
 @routine(np.count_nonzero, reduces=True, selects=True, computes=False)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if axis is not None and as_array(a).dtype.kind in "iufc":
+        a = as_array(a).astype(BOOL)  # As in NumPy, where the order of this copy decides that of the counts.
     count = _reduction(
         a, axis, None, keepdims, True, BOOL, lambda nest, x, mask: nest.combine("add", cast(x, INT64), mask)
     )

@@ -27,6 +27,19 @@ PROGRAMS = {
         f = data(0, (9, 9), 'int64', 'F')
         show(np.concatenate([f[:, :8], f[:, 0:0]], 1))
     """,
+    "so_has_an_empty_broadcast": """
+        f = data(0, (9, 9), 'int64', 'F')
+        show(np.concatenate([np.broadcast_to(f.sum(0), (0, 9)), f]))
+        show(np.concatenate([np.broadcast_arrays(f[0] + 1, np.zeros((0, 1)))[0], f]))
+    """,
+    "order_of_a_counted_broadcast": """
+        b = np.broadcast_to(data(0, (6, 7), 'int64', 'F') + 1, (5, 6, 7))
+        show(np.count_nonzero(b, axis=2), np.count_nonzero(np.broadcast_to(b[0] > 1, (5, 6, 7)), axis=2))
+    """,
+    "order_of_the_imaginary_part_of_reals": """
+        x = data(0, (5, 6, 7), 'float64') + 1
+        show(x.transpose(1, 0, 2).imag + 0, x.T.imag + 0)
+    """,
     "order_of_a_reduced_broadcast": """
         show(np.broadcast_to(data(0, (2,), 'int64'), (5, 6, 4, 2)).sum(1, keepdims=True))
     """,

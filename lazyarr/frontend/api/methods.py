@@ -125,7 +125,7 @@ def _part(name: str) -> property:
             return part_of(self, name == "imag")
         if name == "real":
             return self
-        zeros = call_function(np.zeros_like, (self,), {})
+        zeros = call_function(np.zeros_like, (self,), {"order": "A"})
         zeros.flags.writeable = False
         return zeros
 

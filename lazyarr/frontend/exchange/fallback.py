@@ -147,8 +147,8 @@ def view_of_result(
 ) -> Array:
     """`host` is a view of `given`, the memory of `array`."""
     writeable = kwargs.get("writeable", name_of(function) not in _READ_ONLY_VIEWS) and array._writeable
-    if host.size == 0:
-        nothing = np.empty_like(host)
+    if host.size == 0:  # Its strides still have a say in the order of a concatenation.
+        nothing = np.ndarray(host.shape, host.dtype, bytearray(1), 0, host.strides)
         nothing.flags.writeable = writeable
         return hosted(nothing)
     node = array._storage.node

@@ -108,9 +108,12 @@ class Statements:
         return text, value
 
     def _unaliased(self, text, target, plain=False):
-        """NumPy sees to an overlap in a `plain` assignment, unless that has one axis and two different strides."""
-        value = self.value(text)
-        safe = plain and (target.ndim > 1 or np.array(value, copy=None).strides == target.strides)
+        """NumPy sees to an overlap in a `plain` assignment, unless that has one axis and two different strides.
+
+        A single element that is broadcast has a stride of zero.
+        """
+        value = np.asarray(self.value(text))
+        safe = plain and (target.ndim > 1 or (value.shape, value.strides) == (target.shape, target.strides))
         return f"{text}.copy()" if np.may_share_memory(value, target) and not safe else text
 
     def _source(self, target, shape, plain=False):

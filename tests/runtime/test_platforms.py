@@ -48,13 +48,23 @@ def test_a_large_frame_and_a_call_of_the_c_library_work():
     assert call(jit.load(jit.link(jit.compile_object(LARGE_FRAME, jit.host()))), 64.0) == pytest.approx(5)
 
 
-def test_llvm_links_without_jitlink_on_windows(monkeypatch):
-    machine_code = jit.compile_object(LARGE_FRAME, jit.host())
-    with monkeypatch.context() as patch:
-        patch.setattr(sys, "platform", "win32")
-        older = jit._linker.__wrapped__(0)
-    monkeypatch.setattr(jit, "_linker", lambda _: older)
-    assert call(jit.load(machine_code), 64.0) == pytest.approx(5)
+WITHOUT_JITLINK = """
+import ctypes, sys
+from unittest import mock
+from lazyarr.runtime import jit
+
+machine_code = jit.compile_object(sys.argv[1], jit.host())
+with mock.patch.object(sys, "platform", "win32"):
+    jit._linker(0)
+code = jit.load(machine_code)
+print(round(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(code.address)(64.0), 9))
+"""
+
+
+def test_llvm_links_without_jitlink_on_windows():
+    """In a new process: that linker aborts if code and constants land 2 GB apart, as they may after other tests."""
+    done = python("-c", WITHOUT_JITLINK, LARGE_FRAME)
+    assert (done.returncode, done.stdout) == (0, "5.0\n"), done.stderr
 
 
 @pytest.mark.parametrize("cpu, features, optimised", [("x86-64-v2", "", False), ("haswell", "+avx,+avx2,+fma", True)])

@@ -21,6 +21,7 @@ from lazyarr.frontend import policy
 from lazyarr.frontend.array import Array, is_pending
 from lazyarr.frontend.exchange import memory
 from lazyarr.frontend.exchange.borrowing import protect_array
+from lazyarr.frontend.exchange.mappings import chain_of
 from lazyarr.frontend.recording.operands import as_array
 from lazyarr.frontend.recording.placement import device_of
 from lazyarr.frontend.recording.tracking import refuse_export
@@ -104,9 +105,7 @@ def _may_share_file(a: Any, b: Any) -> bool:
 
 
 def _map_under(x: Any) -> Any:
-    while isinstance(x, np.ndarray | Array) and not isinstance(x, np.memmap):
-        x = x.base
-    return x if isinstance(x, np.memmap) else None
+    return next((link for link in chain_of(x) or () if isinstance(link, np.memmap)), None)
 
 
 def _spilled(blocks: Iterator[tuple[Box, Any]], file: Any, dtype: Any) -> Iterator[tuple[Box, Any]]:
